@@ -1,0 +1,1 @@
+"""DataModules, and the tables, labels, splits, cache and downloads that they share."""

@@ -1,0 +1,1 @@
+"""Molecules as graphs: from SMILES tables and SDF files, MoleculeNet, and SMARTS motifs."""
