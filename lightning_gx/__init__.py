@@ -1,0 +1,1 @@
+"""Explanations of graph neural networks as Lightning callbacks."""

@@ -1,0 +1,1 @@
+"""Explainers, measures and outputs, and the scheduling and logging that they share."""

@@ -1,0 +1,1 @@
+"""One explainer, or one family, per file."""

@@ -1,0 +1,1 @@
+"""Callbacks that score every explainer."""

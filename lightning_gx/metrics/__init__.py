@@ -1,0 +1,1 @@
+"""The measures' mathematics: pure functions, and torchmetrics classes over them."""

@@ -1,0 +1,1 @@
+"""Calls any model and looks inside it: logits, activations, gradients, relevance."""
