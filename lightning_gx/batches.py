@@ -109,7 +109,7 @@ def with_fields(batch: Batch, ptr: Tensor, fields: Mapping[str, tuple[Any, Tenso
     for key, (value, _) in fields.items():
         batch[key] = value
     counts, device = ptr.diff(), batch.edge_index.device
-    batch.batch, batch.ptr = counts.repeat_interleave().to(device), ptr.to(device)
+    batch.batch, batch.ptr = torch.repeat_interleave(counts).to(device), ptr.to(device)
     if "num_nodes" in batch._store or "x" not in fields:
         batch.num_nodes, batch._store._num_nodes = int(ptr[-1]), counts.tolist()
     batch._num_graphs = len(counts)
