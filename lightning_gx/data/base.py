@@ -1,6 +1,5 @@
 """What every DataModule shares: classes, splits, scaling, loaders and checkpoint state."""
 
-import json
 from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -17,10 +16,9 @@ from lightning_gx.batches import take
 from lightning_gx.data import labels, splits
 from lightning_gx.data.loading import GraphSubset, loader
 from lightning_gx.data.scaling import apply_scaling, fit_scaling
-from lightning_gx.data.source import Source, check_schema, fingerprint, report_skipped, with_classes
+from lightning_gx.data.source import Source, report_skipped, with_classes
+from lightning_gx.data.state import TrainedState, fingerprint
 from lightning_gx.errors import GXError
-
-STATE_FORMAT = 1
 
 
 class BaseDataModule(LightningDataModule):
@@ -76,7 +74,7 @@ class BaseDataModule(LightningDataModule):
         self.cache_dir = cache_dir
         self.predict_path = predict_path
         self.skipped: list[dict[str, Any]] = []
-        self._trained: dict[str, Any] | None = None
+        self._trained: TrainedState | None = None
 
     # What a subclass provides.
 
@@ -112,7 +110,7 @@ class BaseDataModule(LightningDataModule):
 
     @property
     def trained_schema(self) -> dict[str, Any] | None:
-        return json.loads(self._trained["schema"]) if self._trained else None
+        return self._trained.schema if self._trained else None
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -120,7 +118,7 @@ class BaseDataModule(LightningDataModule):
 
     @property
     def class_names(self) -> list[str]:
-        return list(self._trained["classes"] if self._trained else self.source.classes or ())
+        return list(self._trained.classes if self._trained else self.source.classes or ())
 
     @property
     def num_classes(self) -> int:
@@ -128,13 +126,13 @@ class BaseDataModule(LightningDataModule):
 
     @property
     def num_features(self) -> int:
-        return self._trained["num_features"] if self._trained else self._width(self.source)
+        return self._trained.num_features if self._trained else self._width(self.source)
 
     @cached_property
     def source(self) -> Source:
         """The labelled graphs in their stored form, with `y`."""
         source = self.read(None)
-        chosen = self._trained["classes"] if self._trained else self.classes or source.classes
+        chosen = self._trained.classes if self._trained else self.classes or source.classes
         source = self._accept(with_classes(source, chosen))
         if chosen is None:
             rank_zero_info("Classes: " + ", ".join(f"{i} = {c}" for i, c in enumerate(source.classes or ())))
@@ -145,13 +143,8 @@ class BaseDataModule(LightningDataModule):
         """`[graphs]`: 0 for training, 1 for validation, 2 for test."""
         source, y = self.source, self.source.graphs.y.numpy()
         if self._trained:
-            if self._trained["fingerprint"] != self._fingerprint:
-                raise GXError(
-                    f"These {len(y)} graphs or their labels are not the {len(self._trained['parts'])} that the "
-                    "checkpoint was trained with, so its split does not apply. Restore the original data, "
-                    "or set test_on='all' to score all of this data, or use `predict`."
-                )
-            return self._trained["parts"]
+            self._trained.check_graphs(source.graphs)
+            return self._trained.parts
         labels.check_trainable(y, self.class_names)
         split = self.split or ("given" if source.split is not None else self.default_split)
         if split == "given":
@@ -171,7 +164,7 @@ class BaseDataModule(LightningDataModule):
     def scaling(self) -> Tensor | None:
         """`[2, features]`: mean and spread over the training nodes; None where features are not scaled."""
         if self._trained:
-            return self._trained["scaling"]
+            return self._trained.scaling
         if not np.any(self.source.scale):
             return None
         chunks = self.indices("train").split(self.batch_size)
@@ -213,42 +206,32 @@ class BaseDataModule(LightningDataModule):
         return self._loader(source, torch.arange(source.graphs.num_graphs))
 
     def state_dict(self) -> dict[str, Any]:
-        """Primitives and tensors only, so that `torch.load(weights_only=True)` reads it."""
-        if self._trained:
-            return self._trained
-        return {
-            "format": STATE_FORMAT,
-            "classes": self.class_names,
-            "num_features": self.num_features,
-            "schema": json.dumps(self.schema),
-            "scaling": self.scaling,
-            "parts": self.parts,
-            "fingerprint": self._fingerprint,
-        }
+        return (self._trained or self._state).to_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict.get("format") != STATE_FORMAT:
+        trained = TrainedState.from_dict(state_dict)
+        if self.classes not in (None, trained.classes):
             raise GXError(
-                f"The checkpoint's data state has format {state_dict.get('format')}, and this version reads "
-                f"format {STATE_FORMAT}. Upgrade lightning_gx."
-            )
-        if self.classes not in (None, state_dict["classes"]):
-            raise GXError(
-                f"The checkpoint was trained with the classes {state_dict['classes']}, not {self.classes}. "
+                f"The checkpoint was trained with the classes {trained.classes}, not {self.classes}. "
                 "Leave `classes` out, or train again."
             )
-        self._trained = {k: v.cpu() if isinstance(v, Tensor) else v for k, v in state_dict.items()}
+        self._trained = trained
+        # Data that was read already is kept only if the checkpoint would have it read the same way.
         source = self.__dict__.get("source")
-        if source and (source.classes, json.dumps(source.schema)) != (self.class_names, state_dict["schema"]):
+        expected = trained.classes, trained.schema, trained.num_features
+        if source and (source.classes, source.schema, self._width(source)) != expected:
             del self.source
-        for name in ("parts", "scaling", "_fingerprint"):
+        for name in ("parts", "scaling"):
             self.__dict__.pop(name, None)
 
     # Internals.
 
     @cached_property
-    def _fingerprint(self) -> str:
-        return fingerprint(self.source.graphs)
+    def _state(self) -> TrainedState:
+        graphs = fingerprint(self.source.graphs)
+        return TrainedState(
+            self.class_names, self.num_features, self.schema, self.scaling, self.parts, graphs
+        )
 
     def _width(self, source: Source) -> int:
         return self.widen(take(source.graphs, torch.tensor([0]))).x.shape[1]
@@ -258,12 +241,7 @@ class BaseDataModule(LightningDataModule):
         self.skipped = source.skipped
         report_skipped(source)
         if self._trained:
-            check_schema(source.schema, self.schema)
-            if (width := self._width(source)) != self.num_features:
-                raise GXError(
-                    f"The data has {width} features per node and the checkpoint was trained on "
-                    f"{self.num_features}. Use the data settings of the training run."
-                )
+            self._trained.check_features(source.schema, self._width(source))
         return source
 
     def _fetch(self, graphs: Batch, index: Tensor) -> Batch:

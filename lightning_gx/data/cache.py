@@ -16,8 +16,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch, Data
+from torch_geometric.data import Batch
 
+from lightning_gx.batches import with_fields
 from lightning_gx.data.source import Source
 from lightning_gx.errors import GXWarning
 from lightning_gx.files import atomic
@@ -70,7 +71,6 @@ def cached_tensors(
     # Copies, because safetensors refuses tensors that share memory.
     stored = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with atomic(path) as temporary:
             save_file(stored | {"/json": torch.frombuffer(bytearray(text), dtype=torch.uint8)}, temporary)
     except (OSError, SafetensorError) as error:
@@ -88,24 +88,17 @@ def cached_source(
 
 def _pack(source: Source) -> Entry:
     graphs = source.graphs
-    values = graphs.to_dict()
-    groups = {"value": values, "slice": graphs._slice_dict, "inc": graphs._inc_dict}
-    flat = {f"{group}/{name}": value for group, items in groups.items() for name, value in items.items()}
-    record = {
-        "source": {
-            field.name: getattr(source, field.name) for field in fields(source) if field.name != "graphs"
-        },
-        "num_graphs": graphs.num_graphs,
-        "plain": {name: value for name, value in flat.items() if not isinstance(value, Tensor)},
-    }
-    return {name: value for name, value in flat.items() if isinstance(value, Tensor)}, record
+    tensors, lists, slices = {"/ptr": graphs.ptr}, {}, {}
+    stored_as: dict[int, str] = {}  # fields share their slices, and `take` is faster if they still do
+    for name, bounds in graphs._slice_dict.items():
+        (tensors if isinstance(graphs[name], Tensor) else lists)[name] = graphs[name]
+        slices[name] = stored_as.setdefault(id(bounds), f"/slices/{name}")
+        tensors[slices[name]] = bounds
+    rest = {field.name: getattr(source, field.name) for field in fields(source) if field.name != "graphs"}
+    return tensors, {"lists": lists, "slices": slices, "source": rest}
 
 
 def _unpack(tensors: dict[str, Tensor], record: Any) -> Source:
-    graphs = Batch(_base_cls=Data)
-    graphs._num_graphs, graphs._slice_dict, graphs._inc_dict = record["num_graphs"], {}, {}
-    groups = {"value": graphs, "slice": graphs._slice_dict, "inc": graphs._inc_dict}
-    for path, value in (tensors | record["plain"]).items():
-        group, name = path.split("/", 1)
-        groups[group][name] = value
-    return Source(graphs, **record["source"])
+    values = tensors | record["lists"]
+    parts = {name: (values[name], tensors[bounds]) for name, bounds in record["slices"].items()}
+    return Source(with_fields(Batch(), tensors["/ptr"], parts), **record["source"])

@@ -33,10 +33,9 @@ def fetch(url: str, root: str | Path, sha256: str | None = None, name: str | Non
 
     remedy = f"Download {url} yourself and save it as {path.absolute()}."
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with atomic(path) as temporary:
             pooch.HTTPDownloader(timeout=30)(url, str(temporary), None)
-            if sha256 and _checksum(Path(temporary), zipped) != sha256:
+            if sha256 and _checksum(temporary, zipped) != sha256:
                 raise GXError(
                     f"The download of {path.name} has the wrong checksum, and was dropped. {remedy}"
                 )

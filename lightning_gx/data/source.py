@@ -1,13 +1,12 @@
 """What a DataModule reads from its files, and the checks made on it."""
 
-import hashlib
-import json
 import warnings
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch_geometric.data import Batch
 
 from lightning_gx.batches import take
@@ -64,11 +63,15 @@ def with_classes(source: Source, classes: list[str] | None) -> Source:
         for name in ("labels", "groups", "split"):
             if (values := getattr(source, name)) is not None:
                 setattr(source, name, [values[i] for i in keep.tolist()])
-    source.graphs.y = y
-    # Tell PyG that `y` has one value per graph, as if it had been collated with the rest.
-    source.graphs._slice_dict = {**source.graphs._slice_dict, "y": torch.arange(len(y) + 1)}
-    source.graphs._inc_dict = {**source.graphs._inc_dict, "y": torch.zeros(len(y), dtype=torch.long)}
+    attach(source.graphs, "y", y, torch.arange(len(y) + 1))
     return source
+
+
+def attach(graphs: Batch, name: str, value: Tensor, ptr: Tensor) -> None:
+    """Add a field as if it had been collated with the rest; graph i has `value[ptr[i]:ptr[i + 1]]`."""
+    graphs[name] = value
+    graphs._slice_dict = {**graphs._slice_dict, name: ptr}
+    graphs._inc_dict = {**graphs._inc_dict, name: None}
 
 
 def report_skipped(source: Source) -> None:
@@ -86,26 +89,3 @@ def report_skipped(source: Source) -> None:
     if places:
         message = f"Left out {len(source.skipped)} records, listed in the DataModule's `skipped`. {summary}"
         warnings.warn(message, GXWarning, stacklevel=2)
-
-
-def fingerprint(graphs: Batch) -> str:
-    """Identifies the graphs' order, shapes and labels, which is what a saved split depends on.
-
-    Floating-point features stay out, since their last bits differ between machines.
-    """
-    exact = [graphs.ptr, graphs.edge_index, graphs.y, *([] if graphs.x.is_floating_point() else [graphs.x])]
-    digest = hashlib.sha256()
-    for tensor in exact:
-        digest.update(tensor.contiguous().numpy().tobytes())
-    return digest.hexdigest()
-
-
-def check_schema(found: dict[str, Any], trained: dict[str, Any]) -> None:
-    """Refuse data that is featurised otherwise than the training data was."""
-    found = json.loads(json.dumps(found))
-    for key in sorted(found.keys() | trained.keys()):
-        if found.get(key) != trained.get(key):
-            raise GXError(
-                f"The data does not match the checkpoint: its {key} is {found.get(key)!s:.300}, and was "
-                f"{trained.get(key)!s:.300} in training. Use the data settings of the training run."
-            )

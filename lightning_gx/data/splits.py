@@ -157,8 +157,8 @@ def _fill(part: np.ndarray, counts: np.ndarray, fractions: Sequence[float]) -> n
             spare = (counts[:, column] > 0) & ((counts == 0) | (counts < totals[part])).all(1)
             if not spare.any():
                 raise GXError(
-                    f"Cannot put every class in each of {', '.join(PARTS[index] for index in wanted)}: one class "
-                    f"has {counts[:, column].sum()} graph(s) in {(counts[:, column] > 0).sum()} group(s) "
+                    "Cannot put every class in every part of the split: one class has "
+                    f"{counts[:, column].sum()} graph(s) in {(counts[:, column] > 0).sum()} group(s) "
                     "(patients, scaffolds or distinct molecules), and a group is never divided. Add data, "
                     "merge rare classes, give your own split, or set a share in `fractions` to 0."
                 )

@@ -5,6 +5,8 @@ import io
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -25,9 +27,25 @@ def fold(name: str) -> str:
     return " ".join(str(name).split()).casefold()
 
 
+@contextmanager
+def reading(path: Path, encoding: str) -> Iterator[None]:
+    """Turns the errors of reading a text file into messages with a remedy."""
+    try:
+        yield
+    except LookupError as error:
+        raise GXError(f"{encoding!r} is not a known `encoding`; try utf-8, cp1252 or utf-16.") from error
+    except (UnicodeError, pa.ArrowInvalid, OSError, csv.Error) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise GXError(
+                f"{path.name} is not {encoding} text. Set the option `encoding` (Excel on Windows writes "
+                "cp1252 or utf-16), or save it as UTF-8."
+            ) from error
+        raise GXError(f"Cannot read {path.name}: {error!s:.300}. Save or copy it again.") from error
+
+
 def read_delimited(path: Path, hints: set[str], encoding: str) -> Loaded:
     """Load a text table. `hints` are folded names of columns that may be in the header."""
-    try:
+    with reading(path, encoding):
         with io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="") as file:
             lines = list(islice(file, HEAD_LINES))
         lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
@@ -37,17 +55,6 @@ def read_delimited(path: Path, hints: set[str], encoding: str) -> Loaded:
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         header = list(islice(reader, start + 1))[-1]
         cells = _load_body(path, encoding, delimiter, len(header), reader.line_num, start)
-    except LookupError as error:
-        raise GXError(f"{encoding!r} is not a known `encoding`; try utf-8, cp1252 or utf-16.") from error
-    except (UnicodeError, pa.ArrowInvalid, OSError, csv.Error) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise GXError(
-                f"{path.name} is not {encoding} text. Set the option `encoding` (Excel on Windows writes "
-                "cp1252 or utf-16), or save it as CSV UTF-8 or xlsx."
-            ) from error
-        raise GXError(
-            f"Cannot read {path.name} as a table: {error!s:.300}. Save or copy it again."
-        ) from error
     rows = np.arange(len(cells[0])) + start + 2
     return _trim(header), cells, rows, delimiter == ";" or _shows_decimal_comma(head[start + 1 :])
 
@@ -134,7 +141,10 @@ def _load_body(
             column_names=names, skip_rows=skip_lines, encoding=encoding, use_threads=False, block_size=2**23
         ),
         pyarrow.csv.ParseOptions(
-            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
