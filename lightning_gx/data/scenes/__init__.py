@@ -1,0 +1,1 @@
+"""Scene graphs: objects in a photograph, joined by their relationships."""
