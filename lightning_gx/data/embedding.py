@@ -1,6 +1,7 @@
 """Turn image crops into feature vectors with a pretrained timm network."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -17,8 +18,8 @@ CROPS_PER_PASS = {"cpu": 16, "cuda": 256}
 def embed_crops(crops: Iterable[np.ndarray], model_name: str, size: int, total: int | None = None) -> Tensor:
     """Return the network's pooled features of each crop, ``[crops, features]``, on the CPU.
 
-    Crops are consumed a batch at a time, so pass a generator over all images: the network is then built once,
-    and few crops are in memory. A GPU is used when there is one.
+    Crops are consumed a batch at a time, so a generator keeps few of them in memory. The network is kept for
+    the next call. A GPU is used when there is one.
 
     Args:
         crops: uint8 arrays ``[height, width, 3]``, of any sizes.
@@ -31,7 +32,8 @@ def embed_crops(crops: Iterable[np.ndarray], model_name: str, size: int, total: 
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     features = [torch.empty(0, network.head_hidden_size)]  # type: ignore[arg-type]
     remaining = iter(crops)
-    with torch.no_grad(), tqdm(total=total, desc=f"Embedding with {model_name}", unit="crop") as progress:
+    progress = tqdm(total=total, desc=f"Embedding with {model_name}", unit="crop", leave=None)
+    with torch.no_grad(), progress:
         while chunk := list(islice(remaining, CROPS_PER_PASS[device])):
             pixels = (torch.cat([_resized(crop, size) for crop in chunk]) / 255 - mean) / std
             features.append(network(pixels.to(device, memory_format=torch.channels_last)).cpu())
@@ -39,6 +41,7 @@ def embed_crops(crops: Iterable[np.ndarray], model_name: str, size: int, total: 
     return torch.cat(features)
 
 
+@lru_cache(maxsize=1)
 def _pretrained(model_name: str) -> tuple[nn.Module, Tensor, Tensor]:
     """Return the network without its head, and the colour mean and spread that it was trained with."""
     timm = require("timm", "images")

@@ -1,0 +1,1 @@
+"""Cell graphs: a node for each cell or nucleus, linked to its nearest neighbours."""
