@@ -40,7 +40,7 @@ def weakest_first(values: np.ndarray) -> np.ndarray:
 
 
 def fit(points: np.ndarray, size: tuple[int, int], margin: float) -> np.ndarray:
-    """Points `[n, 2]` centred in a panel, as large as its margin allows, with distances kept in proportion."""
+    """Points `[n, 2]` centred in a panel, as large as its margin allows, and not stretched."""
     low, high = points.min(0), points.max(0)
     room = np.array(size) - 2 * margin
     scale = np.min(room / np.maximum(high - low, 1e-12))

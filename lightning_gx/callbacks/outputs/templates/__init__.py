@@ -1,0 +1,1 @@
+"""The templates and style sheet of the report."""
