@@ -17,14 +17,14 @@ from lightning_gx.data import labels, splits
 from lightning_gx.data.loading import GraphSubset, loader
 from lightning_gx.data.scaling import apply_scaling, fit_scaling
 from lightning_gx.data.source import Source, report_skipped, with_classes
-from lightning_gx.data.state import TrainedState, fingerprint
+from lightning_gx.data.state import TrainedState, check_features, fingerprint
 from lightning_gx.errors import GXError
 
 
 class BaseDataModule(LightningDataModule):
     """A subclass implements `read`, and passes these arguments on as `**kwargs`.
 
-    Nothing is read until it is needed, because Lightning restores a checkpoint's state after `setup`.
+    Only `fit` reads in `setup`: elsewhere Lightning has yet to restore the checkpoint's state.
 
     Args:
         batch_size: Graphs per batch.
@@ -135,29 +135,21 @@ class BaseDataModule(LightningDataModule):
         chosen = self._trained.classes if self._trained else self.classes or source.classes
         source = self._accept(with_classes(source, chosen))
         if chosen is None:
-            rank_zero_info("Classes: " + ", ".join(f"{i} = {c}" for i, c in enumerate(source.classes or ())))
+            rank_zero_info(f"Classes, in order: {source.classes}")
         return source
 
     @cached_property
     def parts(self) -> Tensor:
         """`[graphs]`: 0 for training, 1 for validation, 2 for test."""
-        source, y = self.source, self.source.graphs.y.numpy()
+        source = self.source
         if self._trained:
             self._trained.check_graphs(source.graphs)
             return self._trained.parts
-        labels.check_trainable(y, self.class_names)
-        split = self.split or ("given" if source.split is not None else self.default_split)
-        if split == "given":
-            if source.split is None:
-                raise GXError("split='given' needs a split column; name one, or set split='stratified'.")
-            parts = splits.given_split(y, source.split, self.groups(split), self.fractions, self.seed)
-        elif split == "scaffold":
-            parts = splits.scaffold_split(y, self.groups(split) or (), self.fractions, self.seed)
-        else:
-            parts = splits.random_split(
-                y, self.groups(split), self.fractions, self.seed, split == "stratified"
-            )
-        labels.check_trainable(y[parts == splits.TRAIN], self.class_names)
+        method = self.split or ("given" if source.split is not None else self.default_split)
+        y, groups = source.graphs.y.numpy(), self.groups(method)
+        parts = splits.make_split(
+            method, y, self.class_names, groups, source.split, self.fractions, self.seed
+        )
         return torch.from_numpy(parts)
 
     @cached_property
@@ -183,6 +175,15 @@ class BaseDataModule(LightningDataModule):
         return self._fetch(self.source.graphs, self.indices(part))
 
     # Lightning's hooks.
+
+    def prepare_data(self) -> None:
+        """Download and fill the cache, once for all processes."""
+        if not self._trained and (self.trainer is None or self.trainer.state.fn == "fit"):
+            _ = self.source
+
+    def setup(self, stage: str | None = None) -> None:
+        if stage in ("fit", None):
+            _ = self.parts
 
     def train_dataloader(self) -> DataLoader:
         return self._loader(self.source, self.indices("train"), shuffle=True)
@@ -237,11 +238,14 @@ class BaseDataModule(LightningDataModule):
         return self.widen(take(source.graphs, torch.tensor([0]))).x.shape[1]
 
     def _accept(self, source: Source) -> Source:
-        """Report the skipped rows, and refuse data that is empty or unlike the checkpoint's."""
+        """Report the skipped rows, and refuse data that is empty or unlike the training data."""
         self.skipped = source.skipped
         report_skipped(source)
-        if self._trained:
-            self._trained.check_features(source.schema, self._width(source))
+        if self._trained or "source" in self.__dict__:
+            width = "number of features"
+            check_features(
+                source.schema | {width: self._width(source)}, self.schema | {width: self.num_features}
+            )
         return source
 
     def _fetch(self, graphs: Batch, index: Tensor) -> Batch:

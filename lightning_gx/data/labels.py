@@ -1,7 +1,9 @@
 """Labels as people write them (0/1, 1.0, -1/1, True/False, words) become named, ordered classes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 import numpy as np
 
@@ -37,17 +39,20 @@ def _number(text: str) -> float | None:
 
 def spell(label: object) -> str:
     """A label's class name: trimmed text, with 1.0 and 1,0 as "1", and "" for a blank."""
-    text = "" if label is None else " ".join(str(label).replace("\N{MINUS SIGN}", "-").split())
-    number = _number(text)
+    text = "" if label is None else unicodedata.normalize("NFKC", str(label))
+    text = " ".join(text.replace("\N{MINUS SIGN}", "-").split()).rstrip(".")
+    number = _number(text) if len(text) < 100 else None
     if number is not None:
-        return str(int(number)) if number.is_integer() else str(number)
+        exact = Decimal(text.replace(",", "."))  # a float would round a long code
+        return str(int(exact)) if exact == int(exact) else str(number)
     return "" if text.casefold() in BLANKS else text
 
 
 def find_classes(labels: Sequence[str]) -> list[str]:
     """The classes among `labels`: numbers ascending, usual words in their natural order, others A to Z.
 
-    Labels that differ only in case are one class, named as first written. Blanks are no class.
+    Labels that differ only in case, spacing or a final full stop are one class, named as first written.
+    Blanks are no class.
     """
     names: dict[str, str] = {}
     for name in filter(None, map(spell, dict.fromkeys(labels))):
@@ -62,7 +67,7 @@ def find_classes(labels: Sequence[str]) -> list[str]:
             "them in `classes`."
         )
     if len(numbers) == len(names):
-        return [names[key] for key in sorted(names, key=numbers.__getitem__)]
+        return [names[key] for key in sorted(names, key=Decimal)]
     for order in NATURAL_ORDERS:
         if set(names) <= set(order):
             return [names[key] for key in order if key in names]
@@ -88,6 +93,9 @@ def check_classes(classes: Sequence[object]) -> list[str]:
 def encode(labels: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     """Each label's position in `classes`, and -1 for a blank. Any other label is refused."""
     position = {"": -1} | {spell(name).casefold(): index for index, name in enumerate(classes)}
+    for word, boolean in (("no", "false"), ("yes", "true")):  # YAML reads `classes: [no, yes]` as booleans
+        if boolean in position:
+            position.setdefault(word, position[boolean])
     keys = {label: spell(label).casefold() for label in dict.fromkeys(labels)}
     if unknown := [label for label, key in keys.items() if key not in position]:
         raise GXError(

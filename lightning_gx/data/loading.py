@@ -37,4 +37,6 @@ def loader(graphs: GraphSubset, batch_size: int, shuffle: bool = False) -> DataL
     shuffle gets a generator of its own, so that looking at the data does not change a training run.
     """
     generator = None if shuffle else torch.Generator()
-    return DataLoader(graphs, batch_size, shuffle, collate_fn=_collated, generator=generator)  # type: ignore[arg-type]
+    # By keyword, because Lightning rebuilds a loader from the arguments that it was given.
+    collate: Callable = _collated
+    return DataLoader(graphs, batch_size=batch_size, shuffle=shuffle, collate_fn=collate, generator=generator)

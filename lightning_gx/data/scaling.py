@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from lightning_gx.errors import GXError
+
 
 def fit_scaling(chunks: Iterable[Tensor], columns: bool | list[bool]) -> Tensor:
     """`[2, features]`: each column's mean and standard deviation over all chunks, leaving out NaN.
@@ -14,6 +16,8 @@ def fit_scaling(chunks: Iterable[Tensor], columns: bool | list[bool]) -> Tensor:
     count = mean = squares = torch.zeros((), dtype=torch.float64)
     for chunk in chunks:  # Chan's update, which stays exact for columns far from 0
         x = chunk.double()
+        if infinite := x.isinf().any(0).nonzero().flatten().tolist():
+            raise GXError(f"The features {infinite} (from 0) hold infinite values. Correct or clear them.")
         added = (~x.isnan()).sum(0)
         centre = x.nansum(0) / added.clamp(min=1)
         share = added.double() / (count + added).clamp(min=1)

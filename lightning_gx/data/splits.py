@@ -1,4 +1,4 @@
-"""Train, validation and test splits. Each function gives TRAIN, VAL or TEST per graph, as int8.
+"""Train, validation and test splits. Each is TRAIN, VAL or TEST per graph, as int8.
 
 `y` holds each graph's class. `groups` holds a key per graph (a patient, a molecule's structure), or is
 None; a group always stays on one side. Every class is put in every part whose fraction is not 0.
@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from lightning_gx.data.labels import check_trainable
 from lightning_gx.errors import GXError, GXWarning
 
 TRAIN, VAL, TEST = 0, 1, 2
@@ -20,6 +21,36 @@ _SPELLINGS = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 Groups = Sequence[Hashable] | None
+
+
+def make_split(
+    method: str,
+    y: np.ndarray,
+    classes: Sequence[str],
+    groups: Groups,
+    given: Sequence[str] | None,
+    fractions: Sequence[float],
+    seed: int,
+) -> np.ndarray:
+    """The split that `method` names, checked to be one that a classifier can be trained on."""
+    check_trainable(y, classes)
+    if method == "given":
+        if given is None:
+            raise GXError("split='given' needs a split column; name one, or set split='stratified'.")
+        part = given_split(y, given, groups, fractions, seed)
+    else:
+        try:
+            if method == "scaffold":
+                part = scaffold_split(y, groups, fractions, seed)
+            else:
+                part = random_split(y, groups, fractions, seed, stratify=method == "stratified")
+        except GXError as error:  # a misspelt label is the usual cause, so show the rarest
+            rarest = sorted(zip(np.bincount(y).tolist(), classes))[:5]
+            raise GXError(
+                f"{error} Graphs per class: {', '.join(f'{c!r} {n}' for n, c in rarest)}."
+            ) from None
+    check_trainable(y[part == TRAIN], classes)
+    return part
 
 
 def check_fractions(fractions: Sequence[float]) -> tuple[float, ...]:
@@ -45,7 +76,7 @@ def random_split(
 
 
 def scaffold_split(
-    y: np.ndarray, scaffolds: Sequence[Hashable], fractions: Sequence[float] = FRACTIONS, seed: int = 0
+    y: np.ndarray, scaffolds: Groups, fractions: Sequence[float] = FRACTIONS, seed: int = 0
 ) -> np.ndarray:
     """Common scaffolds train, rare ones test.
 
@@ -62,7 +93,9 @@ def scaffold_split(
             part[index] = TRAIN
             room -= sizes[index]
     part = _fill(part, counts, (1, 0, fractions[TEST]))
-    return _fill(_draw_validation(part, counts, fractions, seed), counts, fractions)[group]
+    train = part == TRAIN
+    part[train] = _draw(counts[train], _without_test(fractions), seed, stratify=True)
+    return _fill(part, counts, fractions)[group]
 
 
 def given_split(
@@ -106,15 +139,6 @@ def _count(y: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
 def _without_test(fractions: Sequence[float]) -> tuple[float, float, float]:
     share = fractions[VAL] / (fractions[TRAIN] + fractions[VAL])
     return 1 - share, share, 0
-
-
-def _draw_validation(
-    part: np.ndarray, counts: np.ndarray, fractions: Sequence[float], seed: int
-) -> np.ndarray:
-    train = part == TRAIN
-    shares = _without_test(fractions)
-    part[train] = _draw(counts[train], shares, seed, stratify=True)
-    return part
 
 
 def _draw(counts: np.ndarray, fractions: Sequence[float], seed: int, stratify: bool) -> np.ndarray:

@@ -47,18 +47,6 @@ class TrainedState:
             )
         return cls(**values | {"schema": json.loads(values["schema"])})
 
-    def check_features(self, schema: dict[str, Any], num_features: int) -> None:
-        """Refuse data that is featurised otherwise than the training data was."""
-        width = "number of features"
-        found = json.loads(json.dumps(schema)) | {width: num_features}
-        trained = self.schema | {width: self.num_features}
-        for key in trained | found:
-            if found.get(key) != trained.get(key):
-                raise GXError(
-                    f"The data does not match the checkpoint: its {key} is {found.get(key)!s:.300}, and was "
-                    f"{trained.get(key)!s:.300} in training. Use the data settings of the training run."
-                )
-
     def check_graphs(self, graphs: Batch) -> None:
         """Refuse graphs other than those that were split."""
         if fingerprint(graphs) != self.fingerprint:
@@ -69,13 +57,27 @@ class TrainedState:
             )
 
 
+def check_features(found: dict[str, Any], trained: dict[str, Any]) -> None:
+    """Refuse data whose schema is not that of the training data."""
+    found, trained = json.loads(json.dumps([found, trained]))  # as a checkpoint would store them
+    for key in trained | found:
+        if found.get(key) != trained.get(key):
+            raise GXError(
+                f"The data does not match the training data: its {key} is {found.get(key)!s:.300}, and was "
+                f"{trained.get(key)!s:.300} in training. Use the data settings of the training run."
+            )
+
+
 def fingerprint(graphs: Batch) -> str:
     """Identifies the graphs' order, edges and labels, which is what a saved split depends on.
 
-    Floating-point features stay out, since their last bits differ between machines.
+    Floating-point features differ between machines in their last bits, so names stand in for them.
     """
-    exact = [graphs.ptr, graphs.edge_index, graphs.y, *([] if graphs.x.is_floating_point() else [graphs.x])]
-    digest = hashlib.sha256()
+    digest, exact = hashlib.sha256(), [graphs.ptr, graphs.edge_index, graphs.y]
+    if not graphs.x.is_floating_point():
+        exact.append(graphs.x)
+    elif "graph_id" in graphs:
+        digest.update(json.dumps(list(map(str, graphs.graph_id))).encode())
     for tensor in exact:
         digest.update(tensor.contiguous().numpy().tobytes())
     return digest.hexdigest()

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from lightning_gx.errors import GXError
@@ -24,11 +26,11 @@ _ONLY_A_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)"
 
 def fold(name: str) -> str:
     """A column name without its case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 @contextmanager
-def reading(path: Path, encoding: str) -> Iterator[None]:
+def _reading(path: Path, encoding: str) -> Iterator[None]:
     """Turns the errors of reading a text file into messages with a remedy."""
     try:
         yield
@@ -43,19 +45,31 @@ def reading(path: Path, encoding: str) -> Iterator[None]:
         raise GXError(f"Cannot read {path.name}: {error!s:.300}. Save or copy it again.") from error
 
 
+def read_lines(path: Path, encoding: str, newline: str | None = "") -> Iterator[str]:
+    """The lines of a text file, plain or compressed, without a byte order mark."""
+    with (
+        _reading(path, encoding),
+        io.TextIOWrapper(pa.input_stream(str(path)), encoding, None, newline) as file,
+    ):
+        first = next(file, "").removeprefix("\ufeff")
+        if "\0" in first:  # UTF-16 and binary files can pass for UTF-8
+            raise UnicodeError
+        yield first
+        yield from file
+
+
 def read_delimited(path: Path, hints: set[str], encoding: str) -> Loaded:
     """Load a text table. `hints` are folded names of columns that may be in the header."""
-    with reading(path, encoding):
-        with io.TextIOWrapper(pa.input_stream(str(path)), encoding, newline="") as file:
-            lines = list(islice(file, HEAD_LINES))
-        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-        if any("\0" in line for line in lines):
-            raise UnicodeError
+    with _reading(path, encoding):
+        lines = list(islice(read_lines(path, encoding), HEAD_LINES))
         delimiter, head, start = _choose_delimiter(lines, hints, path)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         header = list(islice(reader, start + 1))[-1]
         cells = _load_body(path, encoding, delimiter, len(header), reader.line_num, start)
+    if delimiter != " " and any(f'{delimiter} "' in line for line in lines):  # Arrow keeps these quotes
+        cells = [pc.replace_substring_regex(column, r'^ +"([^"]*)" *$', r"\1") for column in cells]
     rows = np.arange(len(cells[0])) + start + 2
+    _check_quotes(cells, rows, delimiter, path)
     return _trim(header), cells, rows, delimiter == ";" or _shows_decimal_comma(head[start + 1 :])
 
 
@@ -77,6 +91,16 @@ def read_workbook(path: Path, hints: set[str]) -> Loaded:
     cells = [pa.chunked_array([column[1:]], pa.string()) for column in columns]
     rows = np.arange(start + 2, len(records) + 1)
     return _trim([column[0] for column in columns]), cells, rows, _shows_decimal_comma(records[:HEAD_LINES])
+
+
+def _check_quotes(cells: list[pa.ChunkedArray], rows: np.ndarray, delimiter: str, path: Path) -> None:
+    """Refuse a cell that has swallowed whole rows, as one does that opens a quote and does not close it."""
+    whole_row = rf"[\r\n]([^\r\n]*[{delimiter}]){{{min(len(cells) - 1, 100)}}}[^\r\n]+"
+    for column in cells:
+        if (pc.max(pc.binary_length(column)).as_py() or 0) > len(cells):
+            index = pc.index(pc.match_substring_regex(column, whole_row), True).as_py()
+            if index >= 0:
+                raise GXError(f"{path.name}, row {rows[index]}: a quote is opened and not closed. Remove it.")
 
 
 def _trim(header: list[str]) -> list[str]:

@@ -115,6 +115,8 @@ def read_table(path: str | Path, expect: Sequence[str | None] = (), encoding: st
     """
     path = check_file(path)
     hints = {fold(name) for name in expect if name}
+    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".zip", ".parquet"):
+        raise GXError(f"{path.name}: {path.suffix} files are not read. Save it as xlsx or CSV.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         header, cells, rows, decimal_comma = read_workbook(path, hints)
     else:

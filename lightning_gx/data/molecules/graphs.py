@@ -1,21 +1,18 @@
 """Checks and featurises a file's molecules, and finds their scaffolds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from rdkit import Chem, rdBase
-from tqdm import tqdm
 
 from lightning_gx.batches import assemble
 from lightning_gx.data.molecules import features
 from lightning_gx.data.molecules.layout import Layout
-from lightning_gx.data.molecules.records import MAX_ATOMS, diagnose, read_records
+from lightning_gx.data.molecules.records import MAX_ATOMS, diagnose, progress, read_records
 from lightning_gx.data.source import Source
-from lightning_gx.errors import GXError
 
-MAX_MOLECULES = 5_000_000
 _PARSER = Chem.SmilesParserParams()
 _PARSER.parseName = False  # else "CC O" would be read as ethane, named O
 
@@ -31,8 +28,6 @@ def featurise_file(path: Path, layout: Layout) -> Source:
         labels, split = (
             None if name is None else records.cells(name) for name in (layout.label, layout.split)
         )
-        if len(records.rows) > MAX_MOLECULES:
-            raise GXError(f"{path.name} has more than the limit of {MAX_MOLECULES:,} molecules. Divide it.")
         ids = [name or f"row {row}" for name, row in zip(records.ids, records.rows, strict=True)]
         featuriser, kept, groups, skipped = features.Featuriser(), [], [], []
         for index, smiles in enumerate(progress(records.smiles, "Featurising")):
@@ -92,8 +87,3 @@ def scaffolds(smiles: Sequence[str]) -> list[str]:
 
     with rdBase.BlockLogs():
         return [MurckoScaffoldSmiles(smiles=text) for text in progress(smiles, "Finding scaffolds")]
-
-
-def progress(smiles: Sequence[str], action: str) -> Iterable[str]:
-    """A progress bar, shown on a terminal once the work has taken two seconds."""
-    return tqdm(smiles, action, unit=" molecules", delay=2, leave=False, disable=None)

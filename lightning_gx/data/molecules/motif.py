@@ -85,7 +85,7 @@ def _match(smiles: Sequence[str], patterns: list[Any]) -> Entry:
     """The truths of all atoms, `[atoms, T]`, and each molecule's label."""
     from rdkit import Chem, rdBase
 
-    from lightning_gx.data.molecules.graphs import progress
+    from lightning_gx.data.molecules.records import progress
 
     labels, atoms, columns, start = [], [], [], 0
     with rdBase.BlockLogs():

@@ -1,21 +1,21 @@
 """Turns a table, a SMILES list or an SDF file into records: a SMILES string and the cells beside it."""
 
-import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pyarrow as pa
 from rdkit import Chem
+from tqdm import tqdm
 
 from lightning_gx.data.molecules.layout import Layout
-from lightning_gx.data.table_formats import fold, reading
+from lightning_gx.data.table_formats import fold, read_lines
 from lightning_gx.data.tables import find_column, read_table
 from lightning_gx.errors import GXError
 
 MAX_ATOMS = 2000
+MAX_MOLECULES = 5_000_000
 SMILES_COLUMNS = ("smiles", "canonical_smiles", "canonical smiles", "isomeric_smiles", "structure", "mol")
 ID_COLUMNS = (
     *("id", "graph_id", "mol_id", "molecule_id", "compound_id", "compound id", "molecule chembl id", "cid"),
@@ -58,7 +58,21 @@ def read_records(path: Path, layout: Layout) -> Records:
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     if ending in (".sdf", ".sd", ".mol"):
         return _read_sdf(path, layout)
-    return _read_smiles_list(path, layout) if ending == ".smi" else _read_table(path, layout)
+    # A bare list needs no header: its first line is a molecule already.
+    first = next(read_lines(path, layout.encoding)).split() if ending in (".csv", ".txt") else []
+    if ending == ".smi" or (len(first) == 1 and not layout.label and Chem.MolFromSmiles(first[0])):
+        records = _read_smiles_list(path, layout)
+    else:
+        records = _read_table(path, layout)
+    _check_count(len(records.rows), path)
+    return records
+
+
+def _check_count(count: int, path: Path) -> None:
+    if not count:
+        raise GXError(f"{path.name} holds no molecules.")
+    if count > MAX_MOLECULES:
+        raise GXError(f"{path.name} has more than the limit of {MAX_MOLECULES:,} molecules. Divide it.")
 
 
 def _read_table(path: Path, layout: Layout) -> Records:
@@ -67,18 +81,12 @@ def _read_table(path: Path, layout: Layout) -> Records:
     usual = [*SMILES_COLUMNS[:4], *(similar if len(similar) == 1 else ()), *SMILES_COLUMNS[4:]]
     if (smiles := _choose(layout, layout.smiles, usual, table.columns)) is None:
         raise GXError(
-            f"{path.name} has no column 'smiles'. Name it with `smiles_column`, or give a list with no "
-            f"header the ending .smi. Its columns are: {', '.join(map(repr, table.columns[:100]))}."
+            f"{path.name} has no column 'smiles'. Name it with `smiles_column`. Its "
+            f"columns are: {', '.join(map(repr, table.columns[:100]))}."
         )
     name = _choose(layout, layout.id, ID_COLUMNS, table.columns)
     ids = table.text(name) if name else [""] * len(table)
     return Records(table.rows.tolist(), table.text(smiles), ids, table.text)
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with reading(path, encoding), io.TextIOWrapper(pa.input_stream(str(path)), encoding) as file:
-        yield next(file, "").removeprefix("\ufeff")
-        yield from file
 
 
 def _read_smiles_list(path: Path, layout: Layout) -> Records:
@@ -90,7 +98,7 @@ def _read_smiles_list(path: Path, layout: Layout) -> Records:
         )
 
     records = Records([], [], [], no_columns)
-    for row, line in enumerate(_lines(path, layout.encoding), start=1):
+    for row, line in enumerate(read_lines(path, layout.encoding), start=1):
         words = line.split(maxsplit=1)
         if words and not words[0].startswith("#") and fold(words[0]) not in SMILES_COLUMNS:
             records.rows.append(row)
@@ -100,6 +108,8 @@ def _read_smiles_list(path: Path, layout: Layout) -> Records:
 
 
 def _read_sdf(path: Path, layout: Layout) -> Records:
+    count = sum(1 for _ in _sdf_blocks(path, layout.encoding))
+    _check_count(count, path)
     fields: list[dict[str, str]] = []
 
     def cells(wanted: str) -> list[str]:
@@ -108,7 +118,7 @@ def _read_sdf(path: Path, layout: Layout) -> Records:
 
     numbers: list[list[int]] = []
     records = Records([], [], [], cells, numbers)
-    for index, block in enumerate(_sdf_blocks(path, layout.encoding)):
+    for index, block in enumerate(progress(_sdf_blocks(path, layout.encoding), "Reading", count)):
         found = _SDF_FIELD.findall(block.partition("M  END")[2] + "\n")
         fields.append({name.strip(): value.strip() for name, value in found})
         smiles, atoms, problem = _from_mol_block(block)
@@ -128,7 +138,7 @@ def _read_sdf(path: Path, layout: Layout) -> Records:
 def _sdf_blocks(path: Path, encoding: str) -> Iterator[str]:
     """Split at $$$$ here, so that a damaged record keeps its number and cannot swallow the next."""
     lines: list[str] = []
-    for line in _lines(path, encoding):
+    for line in read_lines(path, encoding, newline=None):
         if line.startswith("$$$$"):
             yield "".join(lines)
             lines = []
@@ -158,3 +168,8 @@ def diagnose(unchecked: Chem.Mol | None) -> str:
     """RDKit's objection to a molecule that parses but is chemically impossible, as ": ...", or ""."""
     problems = [] if unchecked is None else Chem.DetectChemistryProblems(unchecked)
     return f": {problems[0].Message().strip()}" if problems else ""
+
+
+def progress(molecules: Iterable[str], action: str, total: int | None = None) -> Iterable[str]:
+    """A progress bar, shown on a terminal once the work has taken two seconds."""
+    return tqdm(molecules, action, total, unit=" molecules", delay=2, leave=False, disable=None)
