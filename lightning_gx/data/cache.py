@@ -22,6 +22,7 @@ from lightning_gx.batches import with_fields
 from lightning_gx.data.source import Source
 from lightning_gx.errors import GXWarning
 from lightning_gx.files import atomic
+from lightning_gx.version import __version__
 
 FORMAT = 1
 Entry = tuple[dict[str, Tensor], Any]  # tensors by name, and any JSON data
@@ -59,7 +60,7 @@ def cached_tensors(
     from safetensors import SafetensorError
     from safetensors.torch import load_file, save_file
 
-    digest = hashlib.sha256(json.dumps([FORMAT, key], sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([FORMAT, __version__, key], sort_keys=True).encode()).hexdigest()
     path = cache_root(cache_dir) / f"{name}-{digest[:32]}.safetensors"
     try:
         stored = load_file(path)
@@ -88,7 +89,8 @@ def cached_source(
 
 def _pack(source: Source) -> Entry:
     graphs = source.graphs
-    tensors, lists, slices = {"/ptr": graphs.ptr}, {}, {}
+    tensors, slices = {"/ptr": graphs.ptr}, {}
+    lists: dict[str, Any] = {}
     stored_as: dict[int, str] = {}  # fields share their slices, and `take` is faster if they still do
     for name, bounds in graphs._slice_dict.items():
         (tensors if isinstance(graphs[name], Tensor) else lists)[name] = graphs[name]

@@ -39,7 +39,7 @@ class TrainedState:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "TrainedState":
-        values = {key: value.cpu() if isinstance(value, Tensor) else value for key, value in saved.items()}
+        values: dict[str, Any] = {k: v.cpu() if isinstance(v, Tensor) else v for k, v in saved.items()}
         if (version := values.pop("format", None)) != FORMAT:
             raise GXError(
                 f"The checkpoint's data state has format {version}, and this version reads format "

@@ -10,7 +10,7 @@ from torch import Tensor
 if TYPE_CHECKING:
     from rdkit.Chem import Mol
 
-VERSION = 1  # raise it whenever the same file would give other graphs: it keys caches and checkpoints
+VERSION = 1  # raise it when the features change: it keys caches, and older checkpoints are then refused
 _SYMBOLS = (
     "C N O S F Si P Cl Br Mg Na Ca Fe As Al I B V K Tl Yb Sb Sn Ag Pd Co Se "
     "Ti Zn H Li Ge Cu Au Ni Cd In Mn Zr Cr Pt Hg Pb other"
