@@ -21,3 +21,10 @@ def require(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which could not be imported ({error}). "
             f'In the lightning_gx checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def at_least(lowest: float, **settings: float | None) -> None:
+    """Refuse settings under `lowest`. None passes."""
+    for name, value in settings.items():
+        if value is not None and not value >= lowest:
+            raise GXError(f"{name} must be at least {lowest}, not {value}.")

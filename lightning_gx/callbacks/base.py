@@ -1,7 +1,7 @@
 """What a measure or an output is: a reader of explanations."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor
 from torch_geometric.data import Batch
@@ -10,6 +10,9 @@ from lightning_gx.callbacks.epoch import Epoch
 from lightning_gx.callbacks.hooks import GXCallback
 from lightning_gx.explanation import Explanation
 from lightning_gx.probe.probe import Probe
+
+if TYPE_CHECKING:
+    from lightning_gx.callbacks.explainers.base import Explainer
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Part:
         explanations: By explainer. Each holds at least the reader's `target`: use `scores_for`. An explainer
             whose `max_graphs` is used up is absent.
         epoch: For names and the run's folder. Results go to it in `finish` only.
+        explainers: Those that made the explanations, for a measure that runs them again.
     """
 
     probe: Probe
@@ -30,6 +34,7 @@ class Part:
     order: Tensor
     explanations: dict[str, Explanation]
     epoch: Epoch
+    explainers: dict[str, "Explainer"] = field(default_factory=dict)
 
     @property
     def graphs(self) -> Batch:

@@ -1,6 +1,5 @@
 """One pass over one loader: what is known about it, and its results."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,7 +73,6 @@ class Epoch:
     notes: list[str] = field(default_factory=list)
     verdict: "Verdict | None" = None
     files: dict[str, Path] = field(default_factory=dict)
-    left_out: Counter[str] = field(default_factory=Counter)
 
     def about(self, name: str) -> Any:
         """What the datamodule says of the whole set (`attribute_names`, `concepts`, `synthetic`), or None."""

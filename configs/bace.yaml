@@ -1,0 +1,26 @@
+# Inhibition of beta-secretase 1 (Subramanian et al. 2016), scaffold split, as in Pope et al. 2019.
+# The MoleculeNet file is taken from `root`, or downloaded there.
+seed_everything: 0
+model:
+  class_path: GCNClassifier
+data:
+  class_path: BACEDataModule
+  init_args:
+    root: data/moleculenet
+trainer:
+  max_epochs: 25
+  callbacks:
+    - Saliency
+    - GradCAM
+    - GradCAMAvg
+    - ExcitationBackprop
+    - ContrastiveExcitationBackprop
+    - Random
+    - Fidelity
+    - FidelityCurve
+    - Contrastivity
+    - Sparsity
+    - Substructures
+    - Report
+    - class_path: ModelCheckpoint
+      init_args: {monitor: val/auroc, mode: max, filename: best}
