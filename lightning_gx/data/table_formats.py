@@ -21,7 +21,7 @@ from lightning_gx.errors import GXError
 DELIMITERS = ("\t", ";", ",", "|", " ")  # on a tie the first wins: commas also occur in numbers and names
 HEAD_LINES = 200
 Loaded = tuple[list[str], list[pa.ChunkedArray], np.ndarray, bool]  # header, cells, rows, decimal comma
-_ONLY_A_DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)")
+_ONLY_DECIMAL = r"[-+]?(\d+MARK(\d{1,2}|\d{4,})|(0|\d{4,})MARK\d+)"  # cannot be a thousands separator
 
 
 def fold(name: str) -> str:
@@ -70,7 +70,9 @@ def read_delimited(path: Path, hints: set[str], encoding: str) -> Loaded:
         cells = [pc.replace_substring_regex(column, r'^ +"([^"]*)" *$', r"\1") for column in cells]
     rows = np.arange(len(cells[0])) + start + 2
     _check_quotes(cells, rows, delimiter, path)
-    return _trim(header), cells, rows, delimiter == ";" or _shows_decimal_comma(head[start + 1 :])
+    body = head[start + 1 :]
+    decimal_comma = _shows_decimal(",", body) or (delimiter == ";" and not _shows_decimal(".", body))
+    return _trim(header), cells, rows, decimal_comma
 
 
 def read_workbook(path: Path, hints: set[str]) -> Loaded:
@@ -90,7 +92,7 @@ def read_workbook(path: Path, hints: set[str]) -> Loaded:
     columns = list(zip_longest(*records[start:], fillvalue=""))
     cells = [pa.chunked_array([column[1:]], pa.string()) for column in columns]
     rows = np.arange(start + 2, len(records) + 1)
-    return _trim([column[0] for column in columns]), cells, rows, _shows_decimal_comma(records[:HEAD_LINES])
+    return _trim([column[0] for column in columns]), cells, rows, _shows_decimal(",", records[:HEAD_LINES])
 
 
 def _check_quotes(cells: list[pa.ChunkedArray], rows: np.ndarray, delimiter: str, path: Path) -> None:
@@ -107,8 +109,9 @@ def _trim(header: list[str]) -> list[str]:
     return [" ".join(name.split()) for name in header]
 
 
-def _shows_decimal_comma(records: list[list[str]]) -> bool:
-    return any(_ONLY_A_DECIMAL_COMMA.fullmatch(cell.strip()) for record in records for cell in record)
+def _shows_decimal(mark: str, records: list[list[str]]) -> bool:
+    pattern = re.compile(_ONLY_DECIMAL.replace("MARK", re.escape(mark)))
+    return any(pattern.fullmatch(cell.strip()) for record in records for cell in record)
 
 
 def _width(record: list[str]) -> int:

@@ -67,17 +67,22 @@ class Table:
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as float64, with NaN for blanks and NA. Other text is refused, by row."""
-        plain = _cast(self._cells(column))
-        cells = self._present(column) if plain is None else None
-        if plain is not None or (plain := _cast(cells)) is not None:
+        cells = self._cells(column)
+        if (plain := _cast(cells)) is None:
+            cells = self._present(column)
+            plain = _cast(cells)
+        if plain is not None and not self.decimal_comma:
             return plain
         point, comma = _fits(cells, _POINT), _fits(cells, _COMMA)
-        if point and comma and not self.decimal_comma:
-            raise self._fault(
-                column,
-                pc.index(pc.match_substring(cells, ","), True).as_py(),
-                "could hold a decimal comma or a thousands separator. Save the table with decimal points",
-            )
+        if point and comma:  # 1,234 among decimal points, or 1.234 among decimal commas
+            mark = "." if self.decimal_comma else ","
+            if (index := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
+                problem = (
+                    "could be a decimal or hold a thousands separator. Save the table with decimal points"
+                )
+                raise self._fault(column, index, f"{problem} and no thousands separators")
+        if plain is not None:
+            return plain
         if comma:
             cells = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
         elif point:

@@ -99,7 +99,8 @@ def test_codes_and_missing_numbers():
         ("a,b\n1,2\n3,many\n", "row 3, column 'b': 'many' is not a number"),
         ("a;b\n1;2,5\n3;x\n", "row 3, column 'b': 'x' is not a number"),
         ("a;b\n1;2,5\n3;0.5\n", "row 3, column 'b': '0.5' is not a number"),
-        ("a\tb\n1\t7\n2\t1,234\n", "row 3, column 'b': '1,234' could hold a decimal comma or a thousands"),
+        ("a\tb\n1\t7\n2\t1,234\n", "row 3, column 'b': '1,234' could be a decimal or hold a thousands"),
+        ("a;b\n0,5;740\n2;1.885\n", "row 3, column 'b': '1.885' could be a decimal or hold a thousands"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3: 3 cells under 2 headers"),
         ('a,b\n1,"2\n3,4\n5,6\n', "row 2: a quote is opened and not closed"),
         ('a,b\n"1,2\n3,4\n5,6\n', "row 2: a quote is opened and not closed"),
@@ -115,6 +116,8 @@ def test_faults_are_named(text, message):
 
 def test_another_column_can_settle_an_ambiguous_comma():
     assert read_table(write("a\tb\n0,5\t1,234\n")).numbers("b").tolist() == [1.234]
+    assert read_table(write("a;b\n0.5;1.234\n")).numbers("b").tolist() == [1.234]
+    assert read_table(write("a;b\n1;1.234,5\n2;2.000\n")).numbers("b").tolist() == [1234.5, 2000]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
