@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import interpolate
 from tqdm.auto import tqdm
 
@@ -29,8 +30,8 @@ def embed_crops(crops: Iterable[np.ndarray], model_name: str, size: int, total: 
     """
     device = "cuda" if torch.cuda.is_available() else "cpu"
     network, mean, std = _pretrained(model_name)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    features = [torch.empty(0, network.head_hidden_size)]  # type: ignore[arg-type]
+    network.to(device, memory_format=torch.channels_last)
+    features = [torch.empty(0, network.head_hidden_size)]
     remaining = iter(crops)
     progress = tqdm(total=total, desc=f"Embedding with {model_name}", unit="crop", leave=None)
     with torch.no_grad(), progress:
@@ -42,7 +43,7 @@ def embed_crops(crops: Iterable[np.ndarray], model_name: str, size: int, total: 
 
 
 @lru_cache(maxsize=1)
-def _pretrained(model_name: str) -> tuple[nn.Module, Tensor, Tensor]:
+def _pretrained(model_name: str) -> tuple[Any, Tensor, Tensor]:
     """Return the network without its head, and the colour mean and spread that it was trained with."""
     timm = require("timm", "images")
     # Building a network draws its initial weights, which would change the user's next shuffle.

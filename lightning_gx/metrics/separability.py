@@ -23,7 +23,7 @@ class TopNodes(NamedTuple):
     """All that the measure needs of the correctly classified graphs. It does not grow with their size.
 
     Attributes:
-        values: `[graphs, k, attributes]`, highest score first; NaN where missing, or past a graph's last node.
+        values: `[graphs, k, attributes]`, highest score first; NaN where missing or past the last node.
         labels: `[graphs]`.
         bounds: `[graphs, 2, attributes]`: the least and greatest value over all of a graph's nodes.
     """

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +12,9 @@ from lightning_gx.plots.colours import INK, LINES, MUTED
 
 BINS = 20
 # Colour first, then dashes. More classes or pairs than this could not be told apart, and are not drawn.
-STYLES = [{"linestyle": dashes, "color": colour} for dashes, colour in product(("-", "--", ":"), LINES)]
+STYLES: list[dict[str, Any]] = [
+    {"linestyle": dashes, "color": colour} for dashes, colour in product(("-", "--", ":"), LINES)
+]
 
 
 class Panel(NamedTuple):

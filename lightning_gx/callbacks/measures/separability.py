@@ -116,7 +116,10 @@ class Separability(Reader):
         epoch.tables["separability"] = pd.concat(summary, ignore_index=True)
         if epoch.stage == "test":  # The figures take seconds, too long for every validation epoch.
             epoch.tables["separability_by_k"] = pd.concat(by_k, ignore_index=True)
-            epoch.figures.update(_figures(results, concepts, names, classes, pairs))
+            for name, figure in _figures(results, concepts, names, classes, pairs).items():
+                if epoch.about("synthetic"):
+                    figure.suptitle(f"{figure.get_suptitle()} (synthetic data)")
+                epoch.figures[name] = figure
 
     def _columns(self, names: list[str], epoch: Epoch) -> dict[str, list[int]]:
         """Each concept's columns of `attributes`."""

@@ -25,7 +25,8 @@ class CellRows:
     def __init__(self, tables: Sequence[Table], files: Sequence[Place], graph_column: str | None) -> None:
         self.tables = tables
         self.places: list[Place] = []
-        names, longer_names, owners = [], [], []
+        names: list[str] = []
+        longer_names, owners = [], []
         for table, file in zip(tables, files):
             codes, values = (
                 table.codes(graph_column) if graph_column else (np.zeros(len(table), int), [file.name])

@@ -24,7 +24,7 @@ _NOT_MEASURED = re.compile(
     r"|centroid|center|centre|location|bbox|bounding|[xyz])\b"
     r"|^((cell|object|nucleus|image|roi) ?(id|no|nr|num|number|type)?|class\w*|row|column|target|)$"
 )
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+(]?[\d.,\s]*\d([eE][-+]?\d+)?[-)%]?")  # also in forms that are then refused
 
 
 def position_column(cells: CellRows, axis: str) -> str:

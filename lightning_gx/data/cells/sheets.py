@@ -1,5 +1,6 @@
 """Look graphs up in a user's table of labels, patients or folds."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from lightning_gx.data.cells.folders import without_suffix
@@ -27,11 +28,11 @@ def look_up(
     matches = []
     for name, cells in columns.items():
         # A cell may give the path of a file that is known by its name alone.
-        paths = [without_suffix(cell.replace("\\", "/")) for cell in cells]
+        paths = [_plain(cell) for cell in cells]
         for spelled in (paths, [cell.rpartition("/")[2] for cell in paths]):
             rows = {cell: row for row, cell in enumerate(spelled) if cell}
             for names in keys:
-                found = [rows.get(without_suffix(key), -1) for key in names]
+                found = [rows.get(_plain(key), -1) for key in names]
                 merit = len(found) - found.count(-1), len(set(found)), fold(name) not in asked
                 matches.append((merit, name, spelled, found))
     merit, key, spelled, found = max(matches, key=lambda match: match[0])
@@ -54,3 +55,8 @@ def look_up(
                 f"{table.rows[row]}. Keep one."
             )
     return {name: [cells[row] if row >= 0 else "" for row in found] for name, cells in columns.items()}
+
+
+def _plain(name: str) -> str:
+    """A file's name, however Windows or macOS spells it."""
+    return without_suffix(unicodedata.normalize("NFC", name).replace("\\", "/"))

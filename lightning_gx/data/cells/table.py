@@ -174,9 +174,9 @@ class CellTableDataModule(CellDataModule):
             return {}
         codes, values = cells.codes(self.type_column)
         names = sorted(set(values) - {""})
-        if len(names) > MAX_CELL_TYPES:
+        if not 0 < len(names) <= MAX_CELL_TYPES:
             raise GXError(
-                f"{self.type_column!r} has {len(names)} values; `type_column` takes {MAX_CELL_TYPES}."
+                f"{self.type_column!r} has {len(names)} values; `type_column` needs 1 to {MAX_CELL_TYPES}."
             )
         if known is not None and (new := [name for name in names if name not in known]):
             raise GXError(
