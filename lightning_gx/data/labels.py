@@ -62,7 +62,7 @@ def find_classes(labels: Sequence[str]) -> list[str]:
     if fractional or len(names) > min(MAX_CLASSES, max(20, len(labels) // 5)):
         raise GXError(
             f"The labels look like a continuous measurement or an identifier, not classes: {len(names)} "
-            f"different values, such as {_some(names.values())}. This is not classification: choose a column "
+            f"different values ({_some(names.values())}). This is not classification: choose a column "
             f"of classes (at most {MAX_CLASSES}), or make one with a threshold. If they are classes, list "
             "them in `classes`."
         )

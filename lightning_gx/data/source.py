@@ -87,5 +87,5 @@ def report_skipped(source: Source) -> None:
     if not source.graphs.num_graphs:
         raise GXError(f"The data gave no graphs. Check the file and the columns named. {summary}".strip())
     if places:
-        message = f"Left out {len(source.skipped)} records, listed in the DataModule's `skipped`. {summary}"
+        message = f"Left out {len(source.skipped)} of the records. {summary}. See the DataModule's `skipped`."
         warnings.warn(message, GXWarning, stacklevel=2)
