@@ -71,6 +71,8 @@ class CLI(LightningCLI):
     ) -> LightningArgumentParser:
         parser = super()._prepare_subcommand_parser(klass, subcommand, **kwargs)
         parser.set_defaults(weights_only=True)
+        if subcommand == "test":
+            parser.set_defaults(verbose=False)  # The verdict says it in a tenth of the lines.
         if subcommand == "predict":
             parser.add_argument("--input", type=str | None, help="The unlabelled file or folder.")
             parser.set_defaults(
@@ -103,6 +105,7 @@ class CLI(LightningCLI):
         if config.trainer.logger is None:
             if not config.online:
                 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+            os.environ.setdefault("WANDB_QUIET", "true")
             root = config.trainer.default_root_dir or "."
             Path(root).mkdir(parents=True, exist_ok=True)
             kwargs["logger"] = WandbLogger(
@@ -118,6 +121,10 @@ class CLI(LightningCLI):
         best = getattr(self.trainer.checkpoint_callback, "best_model_path", "")
         if best and self.trainer.is_global_zero:
             print(f"Best checkpoint: {best}\nTest it with: {PROGRAM} test --ckpt_path {shlex.quote(best)}")
+
+    def after_test(self) -> None:
+        own = {key: value for key, value in self.trainer.callback_metrics.items() if key.count("/") < 2}
+        self.trainer.print("Model:", ", ".join(f"{key} {value:.3f}" for key, value in own.items()))
 
     def _run_subcommand(self, subcommand: str) -> None:
         super()._run_subcommand(subcommand)

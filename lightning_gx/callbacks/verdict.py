@@ -168,6 +168,8 @@ def _sentences(
         sentences.append(f"No better than chance here, so do not rely on: {', '.join(poor)}.")
     if unknown:
         sentences.append(f"Too few graphs (under {MIN_GRAPHS}) to judge: {', '.join(unknown)}.")
+    if ("fidelity", chance) in cells:
+        sentences.append("The paper's fidelity rewards blanking every node, so it plays no part in this.")
     return sentences
 
 

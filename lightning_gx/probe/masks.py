@@ -14,7 +14,7 @@ from lightning_gx.probe.probe import Probe
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 NOISE_BLOCK = 25
-SIZE = 0.5
+SIZE = 0.7
 
 
 def paper_gradient(probe: Probe, target: Tensor, mask: Tensor, logits: Tensor) -> Tensor:
@@ -47,7 +47,10 @@ def balanced_gradient(probe: Probe, target: Tensor, mask: Tensor, logits: Tensor
 
 @dataclass(frozen=True)
 class Objective:
-    """m = sigmoid(sharpness θ + noise z), with z standard normal. With noise, the score is m's mean over the steps."""
+    """m = sigmoid(sharpness θ + noise z), with z standard normal and θ starting at `start`.
+
+    The score is the last mask; with noise, it is the mean of the noiseless masks, weighted by about step³.
+    """
 
     gradient: Callable[[Probe, Tensor, Tensor, Tensor], Tensor]
     start: float
@@ -60,7 +63,7 @@ class Objective:
 
 OBJECTIVES = {
     "balanced": Objective(
-        balanced_gradient, start=0, sharpness=1, noise=1, steps=100, lr=0.05, early_stop=False
+        balanced_gradient, start=0, sharpness=1, noise=1.5, steps=100, lr=0.2, early_stop=False
     ),
     "paper": Objective(paper_gradient, start=1, sharpness=10, noise=0, steps=1000, lr=0.01, early_stop=True),
 }
@@ -96,7 +99,7 @@ class Search:
         )
         gradient = objective.gradient(probe, self._target, mask, logits)
         gradient = gradient * mask.detach() * (1 - mask.detach()) * objective.sharpness
-        weight: Tensor | float = 1 / (number + 1) if objective.noise else 1.0
+        weight: Tensor | float = 4 / (number + 4) if objective.noise else 1.0
         if early_stop:
             holds = logits.argmax(1) == self._target
             self._stopped |= self._held & ~holds & (probe.logits.argmax(1) == self._target)

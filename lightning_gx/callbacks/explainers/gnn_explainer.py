@@ -26,7 +26,7 @@ class GNNExplainer(Explainer):
         early_stop: Stop a graph when its class changes, and keep its mask from before. By default only for the
             paper's objective.
         objective: "balanced" works at every graph size; see `probe.masks` for both.
-        lr: Adam's learning rate: 0.05, or 0.01 for the paper's objective.
+        lr: Adam's learning rate: 0.2, or 0.01 for the paper's objective.
         seed: Chooses the noise.
         progress: Show a progress bar where a batch takes more than two seconds.
     """
