@@ -34,7 +34,8 @@ def draw_smarts(smarts: str) -> Image.Image:
 def draw_labelled(labels: Sequence[str], edges: Sequence[Sequence[int]]) -> Image.Image:
     """A fragment of any graph: its nodes' labels, joined by `edges` (pairs of nodes, each once)."""
     pairs = np.array(edges)[:, :2]
-    points = ZOOM * fit(layout(len(labels), pairs), SIZE, margin=42)
+    # The long axis runs down the picture, since names in a chain fit above each other but not side by side.
+    points = ZOOM * fit(layout(len(labels), pairs)[:, ::-1], SIZE, margin=18)
     image = Image.new("RGB", (ZOOM * SIZE[0], ZOOM * SIZE[1]), "white")
     pen, face = ImageDraw.Draw(image), font(11 * ZOOM)
     for line in points[pairs].reshape(-1, 4).tolist():

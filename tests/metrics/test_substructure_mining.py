@@ -114,7 +114,7 @@ def test_a_fragment_with_too_many_matches_is_left_out_not_undercounted(monkeypat
 def test_every_explainer_gets_its_commonest_fragment_before_the_budget_ends(monkeypatch):
     monkeypatch.setattr(mining, "BASE_STEPS", 2000)
     monkeypatch.setattr(mining, "STEPS_PER_NODE", 0)
-    monkeypatch.setattr(mining, "FRAGMENT_SHARE", 1)
+    monkeypatch.setattr(mining, "FRAGMENT_SHARES", [1])
     graphs = [with_labels(nx.path_graph(2), pair) for pair in ["ab", "ac", "ac", "ad", "ae", "xy"]]
     many = np.arange(12) < 10
     findings, uncounted = mine(search_of(graphs), np.zeros(6, int), {"many": many, "one": ~many}, 8, 0)

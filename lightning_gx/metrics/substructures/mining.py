@@ -12,10 +12,11 @@ from lightning_gx.metrics.substructures.budget import Budget, OverBudget
 from lightning_gx.metrics.substructures.graphs import Fragment, LabelledGraphs
 
 # All searches together get BASE_STEPS + STEPS_PER_NODE * nodes, so time is linear in the data whatever the
-# number of fragments. No single fragment may take more than its share.
+# number of fragments. Each fragment first gets a small share of that, which is enough for those with few
+# matches and so a high R_e; the others then try again with a larger one.
 BASE_STEPS = 20_000_000
 STEPS_PER_NODE = 400
-FRAGMENT_SHARE = 0.03
+FRAGMENT_SHARES = 0.001, 0.03
 
 
 class Search(Protocol):
@@ -97,15 +98,14 @@ def _commonest_first(groups: list[Counter]) -> list:
 
 
 def _count_matches(search: Search, y: np.ndarray, forms: list) -> dict[Any, Counter[int]]:
-    """Return the matches by class of as many fragments as the budget allows. Each is searched once."""
+    """Return the matches by class of as many fragments as the budget allows."""
     left: float = BASE_STEPS + STEPS_PER_NODE * len(search.graphs.labels)
-    share = FRAGMENT_SHARE * left
-    totals = {}
-    for form in forms:
-        if left <= 0:
-            break
-        budget = Budget(share)
-        with suppress(OverBudget):  # The caller reports the fragments that have no count.
-            totals[form] = Counter(y[search.matches(form, budget)].tolist())
-        left -= share - max(budget.left, 0)
+    totals: dict[Any, Counter[int]] = {}
+    for allowance in [share * left for share in FRAGMENT_SHARES]:
+        for form in forms:
+            if left > 0 and form not in totals:
+                budget = Budget(allowance)
+                with suppress(OverBudget):  # The caller reports the fragments that have no count.
+                    totals[form] = Counter(y[search.matches(form, budget)].tolist())
+                left -= allowance - max(budget.left, 0)
     return totals
