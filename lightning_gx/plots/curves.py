@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 from lightning_gx.plots.colours import INK, LINES, MUTED
+from lightning_gx.plots.glossary import term
 
 MARKERS = "osD^vPX"  # seven shapes by six colours: no two explainers look alike, in grey either
 
@@ -40,7 +41,8 @@ def fidelity_curves(
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(colors=MUTED)
     left.set_ylabel("Drop in the predicted class's probability", color=MUTED)
-    legend = figure.legend(lines.values(), lines, loc="outside right center", frameon=False, fontsize=9)
+    titles = [term(name).title for name in lines]
+    legend = figure.legend(lines.values(), titles, loc="outside right center", frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)  # a user's name for an explainer may hold dollar signs
     return figure

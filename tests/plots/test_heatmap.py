@@ -233,4 +233,4 @@ def test_curves_show_each_explainer_with_random_as_the_reference(tmp_path):
     for axes, curves in zip(figure.axes, (plus, minus)):
         assert np.array_equal([line.get_ydata() for line in axes.lines], list(curves.values()))
         assert [line.get_linestyle() for line in axes.lines] == ["-", "--", "-"]
-    assert [text.get_text() for text in figure.legends[0].get_texts()] == list(plus)
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["$odd^$", "Random", "_mine"]

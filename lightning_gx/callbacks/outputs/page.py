@@ -1,36 +1,24 @@
 """Fills the report's template. Jinja escapes every value, and all pictures are embedded."""
 
-import base64
-import io
 import math
 import re
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
 
 from lightning_gx.callbacks.epoch import Epoch
-from lightning_gx.callbacks.outputs.glossary import TERMS, term
+from lightning_gx.callbacks.outputs import gallery
 from lightning_gx.callbacks.outputs.shortlist import Example, Outcome
 from lightning_gx.callbacks.verdict import Cell, Verdict
-from lightning_gx.plots.colours import colours, to_unit
-from lightning_gx.plots.heatmap import painter
+from lightning_gx.plots.colours import colours
+from lightning_gx.plots.glossary import TERMS, term
 from lightning_gx.version import __version__
 
-GALLERY_BYTES = 6_000_000
 TABLE_ROWS = 200
 NOT_SHOWN = ("separability_by_k",)  # the numbers behind a figure that is on the page
-
-
-class Panel(NamedTuple):
-    """One explainer's map of one graph, and the raw score that full colour stands for."""
-
-    explainer: str
-    source: str
-    peak: float
 
 
 def render(
@@ -44,9 +32,9 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"term": term, "embedded": _embedded, "number": _number}
+    environment.filters |= {"term": term, "embedded": gallery.embedded, "number": _number}
     verdict = epoch.verdict
-    cards = _cards(examples, verdict.explainers if verdict else list(epoch.seconds), epoch)
+    cards = gallery.cards(examples, verdict.explainers if verdict else list(epoch.seconds), epoch)
     tables = {name: table for name, table in epoch.tables.items() if name not in NOT_SHOWN and len(table)}
     return environment.get_template("report.html.jinja").render(
         title=title,
@@ -59,7 +47,7 @@ def render(
         bars=_bars(verdict) if verdict and verdict.basis else [],
         sentences=[_with_titles(sentence) for sentence in verdict.sentences] if verdict else [],
         cards=cards,
-        shown={example.outcome for example, _ in cards},
+        shown={card.example.outcome for card in cards},
         ramp=", ".join(f"rgb({r} {g} {b})" for r, g, b in colours(np.linspace(-1, 1, 7))),
         topics=sorted(
             {*tables, *epoch.figures} - {"verdict"}, key=lambda name: ([*TERMS, name].index(name), name)
@@ -69,27 +57,6 @@ def render(
         is_picture=lambda value: isinstance(value, Image.Image),
         version=__version__,
     )
-
-
-def _cards(examples: list[Example], explainers: list[str], epoch: Epoch) -> list[tuple[Example, list[Panel]]]:
-    """Each example with its panels, until the page is as large as a mail should be."""
-    cards, size = [], 0
-    for example in examples:
-        panels = []
-        try:
-            paint = painter(example.graph)
-            for name in filter(example.scores.__contains__, explainers):
-                values, peak = to_unit(example.scores[name])
-                panels.append(Panel(name, _embedded(paint(values)), peak))
-        except Exception as error:  # One picture is not worth the report.
-            epoch.notes.append(f"The report could not draw {example.name}: {error}")
-            continue
-        size += sum(len(panel.source) for panel in panels)
-        if size > GALLERY_BYTES:
-            epoch.notes.append(f"To stay small, the report shows {len(cards)} of {len(examples)} examples.")
-            break
-        cards.append((example, panels))
-    return cards
 
 
 def _bars(verdict: Verdict) -> list[dict[str, Any]]:
@@ -109,16 +76,6 @@ def _bars(verdict: Verdict) -> list[dict[str, Any]]:
 def _with_titles(sentence: str) -> str:
     """A sentence of the verdict with titles in place of log names: Grad-CAM for grad_cam."""
     return re.sub(r"(?<=[:,] )\w+(?=[,.]| \()|(?<=\()\w+(?=\))", lambda name: term(name[0]).title, sentence)
-
-
-def _embedded(picture: Image.Image | Figure) -> str:
-    """A data URL. WebP is several times smaller than PNG on tissue, and sharper than JPEG on lines."""
-    buffer = io.BytesIO()
-    if isinstance(picture, Figure):
-        picture.savefig(buffer, format="webp", dpi=130, pil_kwargs={"quality": 88, "method": 2})
-    else:
-        picture.save(buffer, "webp", quality=80, method=2)
-    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
 def _number(value: Any) -> str:

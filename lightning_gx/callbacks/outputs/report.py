@@ -40,7 +40,7 @@ class Report(Reader):
         self.title, self.examples, self.class_names = title, examples, class_names
 
     def read(self, part: Part) -> _Record:
-        part.epoch.class_names(self.class_names)  # Wrong names should fail before training, not after.
+        part.epoch.class_names(self.class_names)  # Wrong names should fail at the first batch, not the last.
         shortlist = Shortlist.of(part.epoch, self.examples)
         shortlist.consider(part)
         return _Record(Counter(outcomes(part)), shortlist)

@@ -13,24 +13,20 @@ FORMAT_VERSION = 1  # Raise it when a column is removed, is renamed or changes i
 
 
 def node_rows(part: Part, classes: list[str], every_class: bool) -> pa.Table:
-    """One row per node of the part. A graph with no nodes keeps its prediction, in a row with no node."""
+    """One row per node of the part."""
     graphs = part.graphs
-    counts = graphs.ptr.diff().cpu().numpy()
-    rows = np.maximum(counts, 1)
-    graph = np.repeat(np.arange(len(rows)), rows)
-    place = np.arange(len(graph)) - (rows.cumsum() - rows)[graph]
-    node = pa.array((counts.cumsum() - counts)[graph] + place, mask=counts[graph] == 0)
+    graph = graphs.batch.cpu().numpy()
 
     names = pa.array(classes)
     columns = {"graph": _array(part.index).take(graph)}
     for field in "row", "graph_id", "smiles":
-        if field in graphs and len(graphs[field]) == len(counts):
+        if field in graphs and len(graphs[field]) == graphs.num_graphs:
             columns[field] = _array(graphs[field]).take(graph)
-    columns["node"] = pa.array(place, mask=counts[graph] == 0)
+    columns["node"] = pa.array(np.arange(len(graph)) - graphs.ptr.cpu().numpy()[graph])
     for field in "node_id", "node_label":
         if field in graphs:
             values = graphs[field] if torch.is_tensor(graphs[field]) else chain.from_iterable(graphs[field])
-            columns[field] = _array(values).take(node)
+            columns[field] = _array(values)
     if part.epoch.stage == "test" and "y" in graphs:
         columns["label"] = names.take(_array(part.labels)).take(graph)
     columns["predicted"] = names.take(_array(part.predicted)).take(graph)
@@ -42,7 +38,7 @@ def node_rows(part: Part, classes: list[str], every_class: bool) -> pa.Table:
         targets = {f"/{name}": torch.full_like(part.predicted, c) for c, name in enumerate(classes)}
     for explainer, explanation in part.explanations.items():
         for suffix, target in targets.items():
-            columns[f"score/{explainer}{suffix}"] = _array(explanation.scores_for(target).float()).take(node)
+            columns[f"score/{explainer}{suffix}"] = _array(explanation.scores_for(target).float())
     return pa.table({**columns, "format_version": np.full(len(graph), FORMAT_VERSION, np.int8)})
 
 

@@ -81,7 +81,7 @@ class Shortlist:
                 for example in group:
                     merged._add(example)
         groups = [
-            merged.groups[key] for key in sorted(merged.groups, key=lambda key: (not key.right, key.label))
+            merged.groups[key] for key in sorted(merged.groups, key=lambda key: (not key.right, -key.label))
         ]
         return [group[turn] for turn in range(merged.size) for group in groups if turn < len(group)]
 

@@ -39,20 +39,18 @@ class ExplanationWriter(Reader):
             raise GXError(f"`target` must be predicted or all; got {target!r}.")
         self.format, self.target, self.class_names = format, target, class_names
 
-    def read(self, part: Part) -> "Spill | None":
+    def read(self, part: Part) -> "Spill":
         from lightning_gx.callbacks.outputs.rows import node_rows
         from lightning_gx.callbacks.outputs.spill import spill
 
         rows = node_rows(part, part.epoch.class_names(self.class_names), every_class=self.target == "all")
-        return None if part.epoch.rehearsal else spill(rows, part.epoch.folder)
+        return spill(rows, part.epoch.folder)
 
     def finish(self, records: list["Spill"], epoch: Epoch) -> None:
         import pandas as pd
 
         from lightning_gx.callbacks.outputs.spill import merge
 
-        if not records:
-            return
         path = epoch.folder / f"explanations.{self.format}"
         if path in epoch.files.values():
             raise GXError(f"Two ExplanationWriters would both write {path.name}. Keep one for each format.")
@@ -60,7 +58,7 @@ class ExplanationWriter(Reader):
         skipped = pd.DataFrame(
             epoch.about("skipped") or [], columns=["row", "graph_id", "reason"], dtype=object
         )
-        write_csv(skipped, epoch.folder / "skipped.csv")
+        write_csv(skipped.astype("string"), epoch.folder / "skipped.csv")
         merge(records, path)
         epoch.files[f"Predictions and scores ({self.format})"] = path
         if len(skipped):

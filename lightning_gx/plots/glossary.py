@@ -31,13 +31,15 @@ TERMS = {
     "random": Term("Random", "Noise. It shows what an explainer would score by chance."),
     # Measures.
     "attribution_auroc": Term(
-        "Attribution AUROC", "How reliably the known true nodes rank first: 1 is perfect and 0.5 is chance."
+        "Attribution AUROC", "How reliably the known true nodes rank first: 1 is perfect, about 0.5 chance."
     ),
     "attribution_jaccard": Term(
         "Attribution overlap", "Overlap of the highlighted and the true nodes, up to 1."
     ),
     "fidelity_plus": Term("Fidelity+", "How far the prediction falls when the top nodes are removed."),
-    "fidelity_minus": Term("Fidelity−", "How far the prediction falls when only the top nodes are kept."),
+    "fidelity_minus": Term(
+        "Fidelity−", "How far the prediction falls with only the top nodes. Lower is better."
+    ),
     "characterization": Term("Characterisation", "Fidelity+ and Fidelity− in one figure, from 0 to 1."),
     "fidelity": Term(
         "Fidelity (Pope)",
@@ -90,5 +92,5 @@ TERMS = {
 
 
 def term(name: str) -> Term:
-    """What the report calls `name`; a user's own name stays as it is."""
+    """What a reader sees for `name`; a user's own name stays as it is."""
     return TERMS.get(name, Term(name))
