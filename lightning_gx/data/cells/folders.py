@@ -14,10 +14,11 @@ class Place(NamedTuple):
     """A file, and what its folders name; "" where they name nothing."""
 
     path: Path
-    relative: str  # to the root, without the suffix
+    relative: str  # to the root, without the suffix or folders named "images" and "masks"
     split: str
     label: str
     patient: str
+    in_masks: bool
 
     @property
     def name(self) -> str:
@@ -28,17 +29,11 @@ def find_files(root: str | Path, suffixes: Sequence[str]) -> list[Place]:
     """The files with these suffixes at any depth, hidden ones aside, by path. `root` may be one file."""
     root = Path(root).expanduser().absolute()
     if root.is_file():
-        return [Place(root, without_suffix(root.name), "", "", "")]
+        return [_place(root, ())]
     if not root.is_dir():
         raise GXError(f"There is no file or folder {root}. Check the path.")
-    places = []
-    for path in sorted(_walk(root)):
-        if path.name.lower().removesuffix(".gz").endswith(tuple(suffixes)):
-            folders = path.relative_to(root).parts[:-1]
-            split = next((name for name in folders if name.lower() in SPLIT_FOLDERS), "")
-            label, patient, *_ = [name for name in folders if name != split] + ["", ""]
-            places.append(Place(path, "/".join([*folders, without_suffix(path.name)]), split, label, patient))
-    return places
+    wanted = (path for path in _walk(root) if path.name.lower().removesuffix(".gz").endswith(tuple(suffixes)))
+    return [_place(path, path.relative_to(root).parts[:-1]) for path in sorted(wanted)]
 
 
 def without_suffix(name: str) -> str:
@@ -54,6 +49,14 @@ def graph_ids(names: Sequence[str], longer_names: Sequence[str]) -> list[str]:
     ordered = sorted(longer_names)
     twice = next(first for first, second in zip(ordered, ordered[1:]) if first == second)
     raise GXError(f"Two files are named {twice}, with different suffixes. Remove or rename one.")
+
+
+def _place(path: Path, parents: Sequence[str]) -> Place:
+    folders = [name for name in parents if name.lower() not in ("images", "masks")]
+    split = next((name for name in folders if name.lower() in SPLIT_FOLDERS), "")
+    label, patient, *_ = [name for name in folders if name != split] + ["", ""]
+    relative = "/".join([*folders, without_suffix(path.name)])
+    return Place(path, relative, split, label, patient, "masks" in map(str.lower, parents))
 
 
 def _walk(folder: Path) -> list[Path]:

@@ -29,21 +29,24 @@ def find_images(root: str | Path) -> list[Place]:
     """The images in `root`, or in its `images` folder, without any masks among them."""
     root = Path(root).expanduser()
     found = find_files(root / "images" if (root / "images").is_dir() else root, images.IMAGE_SUFFIXES)
-    return [place for place in found if not _MASK_ENDING.search(place.name) and place.label != "masks"]
+    return [place for place in found if not _is_mask(place)]
 
 
 def find_masks(places: Sequence[Place], root: str | Path, mask_dir: str | None) -> list[Path] | None:
     """Each image's mask, or None if there are no masks at all.
 
-    A mask has its image's name, perhaps with an ending such as `_mask`. It lies in `mask_dir`, else in
-    `root/masks`, else beside the image.
+    A mask has its image's name, perhaps with an ending such as `_mask`. It lies in `mask_dir`, else in a
+    folder named `masks` under `root`, or beside the image.
     """
     root = Path(root).expanduser()
-    folder = mask_dir or (root / "masks" if (root / "masks").is_dir() else None)
-    found = find_files(folder or (root if root.is_dir() else root.parent), images.MASK_SUFFIXES)
+    if mask_dir is None and root.is_file():
+        beside = (path for path in root.parent.iterdir() if path.suffix.lower() in images.MASK_SUFFIXES)
+        found = [mask for path in beside for mask in find_files(path, images.MASK_SUFFIXES)]
+    else:
+        found = find_files(mask_dir or root, images.MASK_SUFFIXES)
     own = {place.path for place in places}
-    found = [mask for mask in found if mask.path not in own and (folder or _MASK_ENDING.search(mask.name))]
-    if not found and not folder:
+    found = [mask for mask in found if mask.path not in own and (mask_dir or _is_mask(mask))]
+    if not found and not mask_dir:
         return None
     by_path: dict[str, list[Path]] = {}
     by_name: dict[str, list[Path]] = {}
@@ -57,7 +60,7 @@ def find_masks(places: Sequence[Place], root: str | Path, mask_dir: str | None) 
     for place, candidates in zip(places, masks):
         if len(candidates) != 1:
             raise GXError(
-                f"The image {place.path} has {len(candidates)} masks in {folder or root}. It needs one: "
+                f"The image {place.path} has {len(candidates)} masks in {mask_dir or root}. It needs one: "
                 f"{place.relative} or {place.relative}_mask, as PNG, TIFF or npy."
             )
     return [candidates[0] for candidates in masks]
@@ -98,3 +101,7 @@ def join_regions(
     """One graph for each result of `featurise`."""
     nodes = {name: torch.cat([region[name] for region in regions]) for name in regions[0] if name != "pos"}
     return cell_graphs([region["pos"].numpy() for region in regions], neighbours, radius, nodes, graphs)
+
+
+def _is_mask(place: Place) -> bool:
+    return place.in_masks or bool(_MASK_ENDING.search(place.name))

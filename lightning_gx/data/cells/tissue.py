@@ -22,7 +22,7 @@ class TissueImageDataModule(CellDataModule):
     Args:
         root: The images (PNG, TIFF, JPEG), or a folder that holds `images` and `masks`.
         mask_dir: Masks (PNG, TIFF, npy) named like their images: 0 for background, an id for each nucleus.
-            By default `root/masks`, or NAME_mask files beside the images. With no masks, a simple baseline
+            By default a folder `masks`, or NAME_mask files beside the images. With no masks, a baseline
             detector finds the nuclei.
         features: "attributes" for the 14 attributes, standardised by the training split. "resnet" for the
             paper's 514: ResNet-34 on the 72-pixel patch, then the relative position (needs timm).

@@ -140,6 +140,13 @@ def test_masks_are_found_beside_the_images_or_in_their_folder(mask, mask_dir):
         TissueImageDataModule("set", mask_dir).graphs()
 
 
+def test_images_and_masks_folders_may_lie_inside_each_class():
+    for label in "ab":
+        write(["1", "2"], f"set/{label}/images/{{}}.png", f"set/{label}/masks/{{}}.png")
+    data = TissueImageDataModule("set")
+    assert data.source.graphs.graph_id == ["a/1", "a/2", "b/1", "b/2"] and data.schema["nuclei"] == "masks"
+
+
 def test_a_table_gives_labels_patients_and_reports_unlisted_images():
     write([f"{n:02}" for n in range(13)])
     rows = [f"{n:02}.png;{n % 2};M{n % 6}" for n in reversed(range(12))]
@@ -202,6 +209,9 @@ def test_new_images_are_featurised_as_in_training_without_the_training_files():
     data.predict_mask_dir = "fresh_masks"
     (batch,) = data.predict_dataloader()
     assert batch.graph_id == ["new"] and torch.equal(batch.x, expected.x)
+    save("fresh/new_mask.png", tissue(0)[1])
+    data.predict_path, data.predict_mask_dir = "fresh/new.tif", None
+    assert torch.equal(next(iter(data.predict_dataloader())).x, expected.x)
     data.radius = 20
     with pytest.raises(GXError, match="radius"):
         data.predict_dataloader()
