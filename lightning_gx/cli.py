@@ -100,14 +100,18 @@ class CLI(LightningCLI):
         if config.get("input"):
             config.data.init_args.predict_path = config.input
 
+    def after_instantiate_classes(self) -> None:
+        if self.checkpoint:
+            saved_config.check_weights(self.checkpoint, self.model)
+
     def instantiate_trainer(self, **kwargs: Any) -> pl.Trainer:
         config = self.config_init[str(self.subcommand)]
         if config.trainer.logger is None:
             if not config.online:
                 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
             os.environ.setdefault("WANDB_QUIET", "true")
-            root = config.trainer.default_root_dir or "."
-            Path(root).mkdir(parents=True, exist_ok=True)
+            root = Path(config.trainer.default_root_dir or ".").resolve()
+            root.mkdir(parents=True, exist_ok=True)
             kwargs["logger"] = WandbLogger(
                 save_dir=root, offline=not config.online, project=os.environ.get("WANDB_PROJECT", PROGRAM)
             )

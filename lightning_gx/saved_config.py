@@ -30,8 +30,8 @@ RESUMED = (
 class SaveRun(SaveConfigCallback):
     """Puts the config and the checkpoints in the run's own folder, so that runs never clash."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs, save_to_log_dir=False)
+    def __init__(self, parser: Any, config: Any) -> None:
+        super().__init__(parser, config, save_to_log_dir=False)
         self._text = self.parser.dump(self.config, skip_none=False)
         self._settings = yaml.safe_load(self._text)
 
@@ -41,6 +41,18 @@ class SaveRun(SaveConfigCallback):
             if getattr(callback, "dirpath", "") is None:
                 callback.dirpath = str(self._folder.resolve() / "checkpoints")  # type: ignore[attr-defined]
         super().setup(trainer, pl_module, stage)
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        monitors = [getattr(callback, "monitor", None) or "" for callback in trainer.checkpoint_callbacks]
+        if (
+            monitors
+            and all(monitor.startswith("val/") for monitor in monitors)
+            and not sum(trainer.num_val_batches)
+        ):
+            raise GXError(
+                f"Checkpoints are chosen by {monitors[0]}, but there are no validation graphs, so none would be saved. "
+                "Keep a validation share, or list the callbacks with a ModelCheckpoint that has no monitor."
+            )
 
     def save_config(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         with files.atomic(self._folder / "config.yaml") as temporary:
@@ -96,6 +108,18 @@ def settings_in(checkpoint: dict[str, Any], subcommand: str, optional: bool) -> 
     if optional:
         return None
     raise GXError(f"The checkpoint alone is not enough. {problem}. Add --config with the run's config.yaml.")
+
+
+def check_weights(checkpoint: dict[str, Any], model: torch.nn.Module) -> None:
+    ours, saved = model.state_dict(), checkpoint["state_dict"]
+    for name in ours:
+        if name not in saved or not (
+            torch.nn.parameter.is_lazy(ours[name]) or ours[name].shape == saved[name].shape
+        ):
+            raise GXError(
+                f"The checkpoint does not fit this {type(model).__name__}: {name} is missing or has another shape. "
+                "Use the model and data settings that it was trained with."
+            )
 
 
 def data_class(checkpoint: dict[str, Any]) -> str | None:

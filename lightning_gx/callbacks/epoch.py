@@ -47,6 +47,7 @@ class Epoch:
         rehearsal: Whether this is the trial on a few graphs, whose results are thrown away.
         num_classes: Set once the model has been called.
         num_graphs: How many graphs were explained.
+        skipped: The graphs that could not be, each with its `row`, `graph_id` and `reason`.
         scores: By measure and explainer; logged as `{stage}/{measure}/{explainer}`.
         seconds: Each explainer's cost per graph.
         tables: By name; written as `{name}.csv` and logged to W&B. Columns of PIL images are left out of the
@@ -65,6 +66,7 @@ class Epoch:
     rehearsal: bool = False
     num_classes: int = 0
     num_graphs: int = 0
+    skipped: list[dict[str, Any]] = field(default_factory=list)
     scores: dict[tuple[str, str], Score] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     tables: dict[str, "pd.DataFrame"] = field(default_factory=dict)

@@ -99,7 +99,7 @@ class Session:
                     publish.results(sweep.epoch, trainer, suffix)
                 scalars = trainer.strategy.broadcast(publish.scalars(sweep.epoch, suffix))
             if self._stage != "predict":
-                trainer.lightning_module.log_dict(scalars, sync_dist=True, batch_size=1)
+                trainer.lightning_module.log_dict(scalars, sync_dist=True, add_dataloader_idx=False)
 
     def _finish(self, sweep: Sweep, tally: Tally) -> None:
         epoch = sweep.epoch

@@ -29,7 +29,7 @@ class Tally:
     pictured: list[tuple[int, Explanation]] = field(default_factory=list)
     seconds: Counter[str] = field(default_factory=Counter)
     explained: Counter[str] = field(default_factory=Counter)
-    left_out: Counter[str] = field(default_factory=Counter)
+    skipped: list[dict[str, Any]] = field(default_factory=list)
     num_graphs: int = 0
     num_classes: int = 0
 
@@ -42,14 +42,26 @@ class Tally:
             for reader, records in tally.records.items():
                 total.records[reader] += records
             total.pictured += tally.pictured
-            for name in ("seconds", "explained", "left_out"):
-                getattr(total, name).update(getattr(tally, name))
+            total.skipped += tally.skipped
+            total.seconds.update(tally.seconds)
+            total.explained.update(tally.explained)
         return total
+
+    def skip(self, graphs: Batch, rows: Tensor, index: Tensor, reason: str) -> None:
+        """Note that the graphs at `rows` of the batch, and at `index` in the data set, are left out."""
+        for row, position in zip(rows.tolist(), index.tolist()):
+            known = {key: graphs[key][row] if key in graphs else position for key in ("row", "graph_id")}
+            known = {
+                key: value.tolist() if isinstance(value, Tensor) else value for key, value in known.items()
+            }
+            self.skipped.append(known | {"reason": reason})
 
     def report(self, epoch: Epoch) -> None:
         epoch.num_graphs, epoch.num_classes = self.num_graphs, self.num_classes
         epoch.seconds = {name: self.seconds[name] / count for name, count in self.explained.items() if count}
-        epoch.notes += [f"{count} graphs were left out: {reason}." for reason, count in self.left_out.items()]
+        epoch.skipped = sorted(self.skipped, key=lambda entry: str(entry["row"]).zfill(12))
+        for reason, count in Counter(entry["reason"] for entry in epoch.skipped).items():
+            epoch.notes.append(f"{count} graphs were left out: {reason}.")
         for _, explanation in sorted(self.pictured, key=lambda pair: pair[0]):
             try:
                 picture = explanation.draw(class_names=epoch.class_names())
@@ -91,7 +103,7 @@ class Sweep:
         """Keep a copy of the graphs at `rows` that any explainer wants."""
         wanted = places < self._limit
         empty = wanted & (segments.sizes(graphs).cpu()[rows] == 0)
-        self.tally.left_out.update(["they have no nodes"] * int(empty.sum()))
+        self.tally.skip(graphs, rows[empty], index[empty], "no nodes")
         wanted &= ~empty
         if wanted.any():
             self._waiting.append((inputs.private(graphs, rows[wanted]), index[wanted], places[wanted]))
@@ -135,8 +147,8 @@ class Sweep:
             finite = segments.total(~explanation.scores.isfinite().all(1), graphs) == 0
             reason = f"{explainer.name} gave NaN or infinity"
         if not finite.all():
-            kept = finite.cpu().nonzero().flatten()
-            self.tally.left_out[reason] += len(index) - len(kept)
+            kept, lost = (rows.cpu().nonzero().flatten() for rows in (finite, ~finite))
+            self.tally.skip(graphs, lost, index[lost], reason)
             if len(kept):
                 self._explain_part(subject, batches.take(graphs, kept), index[kept], places[kept])
             return

@@ -56,7 +56,7 @@ class GraphClassifier(pl.LightningModule):
         if self.balanced:
             with torch.random.fork_rng([]):  # A shuffling loader draws from the global generator.
                 labels = torch.cat(
-                    [batch.y.flatten().long().cpu() for batch in self.trainer.train_dataloader]
+                    [batch.y.flatten().long().cpu() for batch in runs.loader_of(self.trainer, "train")]
                 )
             labels = torch.cat(runs.gather(self.trainer, labels[: self._real("train", 0)]))
             counts = labels.bincount(minlength=self.num_classes)
@@ -112,7 +112,9 @@ class GraphClassifier(pl.LightningModule):
             suffix = f"/dataloader_idx_{loader}" if len(seen) > 1 else ""
             for name, value in classification_scores(logits, labels, self.class_weights.cpu()).items():
                 shown = stage == "val" and name in ("loss", "auroc")
-                self.log(f"{stage}/{name}{suffix}", value, prog_bar=shown, sync_dist=True, batch_size=1)
+                self.log(
+                    f"{stage}/{name}{suffix}", value, prog_bar=shown, sync_dist=True, add_dataloader_idx=False
+                )
 
 
 class GCNClassifier(GraphClassifier):

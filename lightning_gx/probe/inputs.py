@@ -162,7 +162,7 @@ def _infer_slices(graphs: Batch, keys: list[str]) -> None:
         if not isinstance(value, list) and not (isinstance(value, Tensor) and value.dim()):
             continue
         numbers = isinstance(value, Tensor) and batches.holds_node_numbers(key)
-        length = value.shape[-1] if numbers else len(value)
+        length = value.shape[-1] if numbers and isinstance(value, Tensor) else len(value)
         if (
             length == len(owner)
             and isinstance(value, Tensor)

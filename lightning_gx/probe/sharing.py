@@ -16,7 +16,8 @@ class Weighting:
 
     Attributes:
         rule: "z+": the positive ones. "abs": all, by their size. "epsilon": all, signed.
-        epsilon: Added to the size of each denominator under the "epsilon" rule.
+        epsilon: Added to the size of a weighted layer's denominators. Not to a sum's, where its effect would
+            depend on whether a mean is written as one operation or two.
         negated: Whether the weights are negated first, as in contrastive EB's last layer.
     """
 
@@ -37,7 +38,7 @@ class Weighting:
             terms = [(x, lambda weight: (sign * weight).relu())]
         parts = [part.detach().requires_grad_() for part, _ in terms]
         outputs = [layer(part, weights) for part, (_, weights) in zip(parts, terms)]
-        share = self._in_proportion(sum(outputs[1:], outputs[0]), parts)
+        share = _in_proportion(_total(outputs), parts, self.epsilon)
         return lambda relevance: _total(share(relevance))
 
     def through_sum(
@@ -47,7 +48,7 @@ class Weighting:
 
         def side(terms: Sequence[Tensor]) -> Callable[[Tensor], list[Tensor]]:
             parts = [term.detach().requires_grad_() for term in terms]
-            return self._in_proportion(aggregate(*parts), parts)
+            return _in_proportion(aggregate(*parts), parts)
 
         if self.rule == "epsilon" or not any(map(_is_signed, xs)):
             return side(xs)
@@ -58,18 +59,17 @@ class Weighting:
             up + down for up, down in zip(above(relevance * (1 - negative)), below(relevance * negative))
         ]
 
-    def _in_proportion(self, z: Tensor, parts: list[Tensor]) -> Callable[[Tensor], list[Tensor]]:
-        """R_i = x_i Σ_j (∂z_j/∂x_i) R_j / z_j, and 0 where z_j is."""
-        denominator = z.detach()
-        if self.rule == "epsilon":
-            denominator = denominator + self.epsilon * denominator.sign()
-        inverse = denominator.reciprocal().nan_to_num_(0, 0, 0)
 
-        def share(relevance: Tensor) -> list[Tensor]:
-            gradients = torch.autograd.grad(z, parts, relevance * inverse, retain_graph=True)
-            return [part.detach() * gradient for part, gradient in zip(parts, gradients)]
+def _in_proportion(z: Tensor, parts: list[Tensor], epsilon: float = 0.0) -> Callable[[Tensor], list[Tensor]]:
+    """R_i = x_i Σ_j (∂z_j/∂x_i) R_j / z_j, and 0 where z_j is."""
+    denominator = z.detach() + epsilon * z.detach().sign() if epsilon else z.detach()
+    inverse = denominator.reciprocal().nan_to_num_(0, 0, 0)
 
-        return share
+    def share(relevance: Tensor) -> list[Tensor]:
+        gradients = torch.autograd.grad(z, parts, relevance * inverse, retain_graph=True)
+        return [part.detach() * gradient for part, gradient in zip(parts, gradients)]
+
+    return share
 
 
 def _is_signed(x: Tensor) -> bool:
