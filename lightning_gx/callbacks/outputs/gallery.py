@@ -34,7 +34,8 @@ class Card(NamedTuple):
 
 def cards(examples: list[Example], explainers: list[str], epoch: Epoch) -> list[Card]:
     """A card for each example, until the page is as large as a mail should be."""
-    made, size = [], 0
+    made: list[Card] = []
+    size = 0
     for example in examples:
         try:
             card = _card(example, [name for name in explainers if name in example.scores])

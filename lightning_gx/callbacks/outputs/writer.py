@@ -15,7 +15,7 @@ class ExplanationWriter(Reader):
     """Writes `explanations.parquet` or `explanations.csv` after `predict` and `test`: one row per node.
 
     Rows are in input order, with the user's identifiers, the prediction, the class probabilities and each
-    explainer's raw scores. `skipped.csv` beside it lists the input rows that gave no graph. Batches wait on
+    explainer's raw scores. `skipped.csv` beside it lists what could not be read or explained. Batches wait on
     disk, so memory does not grow with the output, and the file appears only when it is complete.
 
     Args:
@@ -55,9 +55,8 @@ class ExplanationWriter(Reader):
         if path in epoch.files.values():
             raise GXError(f"Two ExplanationWriters would both write {path.name}. Keep one for each format.")
         # Written first, so that a complete export never lacks its list of what is missing.
-        skipped = pd.DataFrame(
-            epoch.about("skipped") or [], columns=["row", "graph_id", "reason"], dtype=object
-        )
+        entries = [*(epoch.about("skipped") or []), *epoch.skipped]
+        skipped = pd.DataFrame(entries, columns=["row", "graph_id", "reason"], dtype=object)
         write_csv(skipped.astype("string"), epoch.folder / "skipped.csv")
         merge(records, path)
         epoch.files[f"Predictions and scores ({self.format})"] = path

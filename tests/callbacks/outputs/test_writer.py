@@ -83,6 +83,16 @@ def test_csv_equals_parquet_but_holds_no_formula(graphs, run):
     assert listed == [["row", "graph_id", "reason"], ["4", "'=cmd", "bad"], ["", "z", "empty"]]
 
 
+def test_graphs_that_cannot_be_explained_are_listed(graphs, run):
+    graphs[6].x[0] = torch.nan
+    graphs[10].update({"x": torch.zeros(0, 3), "node_id": torch.zeros(0).long(), "node_label": []})
+    with pytest.warns(gx.GXWarning, match="left out"):
+        root = run(graphs, [gx.ExplanationWriter(), gx.Random()], "predict")
+    assert set(pd.read_parquet(only(root, "*.parquet")).graph) == set(range(23)) - {6, 10}
+    reasons = pd.read_csv(only(root, "skipped.csv")).set_index("graph_id").reason
+    assert len(reasons) == 2 and "NaN" in reasons["g93"] and "no nodes" in reasons["g89"]
+
+
 def test_predictions_need_no_explainer(graphs, run):
     rows = pd.read_parquet(only(run(graphs, [gx.ExplanationWriter()], "predict"), "*.parquet"))
     assert rows.groupby("graph").predicted.first().tolist() == [f"class {n % 3}" for n in range(23)]
