@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,10 @@ class CLI(LightningCLI):
         self.trainer.print("Model:", ", ".join(f"{key} {value:.3f}" for key, value in own.items()))
 
     def _run_subcommand(self, subcommand: str) -> None:
-        super()._run_subcommand(subcommand)
+        with warnings.catch_warnings():
+            if subcommand != "fit":  # The callbacks that only serve training are left out on purpose.
+                warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
+            super()._run_subcommand(subcommand)
         for logger in self.trainer.loggers:
             if isinstance(logger, WandbLogger) and self.trainer.is_global_zero:
                 run = logger.experiment

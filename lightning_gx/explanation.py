@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from torch_geometric.explain import Explanation as PyGExplanation
 
+MOST_DRAWN = 6  # Classes side by side; the most probable ones.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
@@ -108,8 +110,9 @@ class Explanation:
         if isinstance(graph.y, Tensor) and graph.y.numel() == 1 and graph.y.item() in range(len(names)):
             caption.append(f"label: {names[int(graph.y)]}")
         caption.append(f"predicted: {names[int(one.predicted)]} ({probabilities.max():.2f})")
-        titles = [names[target] for target in one.targets[0].tolist()]
-        return draw(graph, one.scores.float().numpy(), titles, "  ·  ".join(caption))
+        columns = probabilities[one.targets[0]].argsort(descending=True)[:MOST_DRAWN].sort().values
+        titles = [names[target] for target in one.targets[0, columns].tolist()]
+        return draw(graph, one.scores[:, columns].float().numpy(), titles, "  ·  ".join(caption))
 
     @property
     def graph_ids(self) -> list:

@@ -57,6 +57,8 @@ class Tally:
             self.skipped.append(known | {"reason": reason})
 
     def report(self, epoch: Epoch) -> None:
+        from lightning_gx.plots.canvas import same_size
+
         epoch.num_graphs, epoch.num_classes = self.num_graphs, self.num_classes
         epoch.seconds = {name: self.seconds[name] / count for name, count in self.explained.items() if count}
         epoch.skipped = sorted(self.skipped, key=lambda entry: str(entry["row"]).zfill(12))
@@ -68,6 +70,7 @@ class Tally:
                 epoch.heatmaps.setdefault(explanation.explainer, []).append(picture)
             except Exception as error:  # A picture is not worth a training run.
                 epoch.notes.append(f"A heat map could not be drawn ({type(error).__name__}: {error}).")
+        epoch.heatmaps = {name: same_size(pictures) for name, pictures in epoch.heatmaps.items()}
 
 
 class Sweep:

@@ -169,7 +169,7 @@ def _sentences(
     if unknown:
         sentences.append(f"Too few graphs (under {MIN_GRAPHS}) to judge: {', '.join(unknown)}.")
     if ("fidelity", chance) in cells:
-        sentences.append("The paper's fidelity rewards blanking every node, so it plays no part in this.")
+        sentences.append("Pope's measure, fidelity, rewards blanking every node, so it plays no part in this.")
     return sentences
 
 

@@ -120,3 +120,12 @@ def write_labels(panel: Image.Image, points: np.ndarray, labels: Sequence[str], 
                 widths.append(half)
                 break
     return panel
+
+
+def same_size(pictures: list[Image.Image]) -> list[Image.Image]:
+    """Centred on white sheets of one size, since W&B shows a list of pictures at the first one's size."""
+    width, height = np.max([picture.size for picture in pictures], axis=0).tolist()
+    sheets = [Image.new("RGB", (width, height), "white") for _ in pictures]
+    for sheet, picture in zip(sheets, pictures):
+        sheet.paste(picture, ((width - picture.width) // 2, (height - picture.height) // 2))
+    return sheets
