@@ -47,7 +47,7 @@ class TUFiles:
                     "ignore", UserWarning
                 )  # An empty file is right for a set with no edges.
                 lines = filter(str.strip, io.TextIOWrapper(file, encoding="utf-8-sig"))
-                values = np.loadtxt(lines, delimiter=",", ndmin=2)
+                values = np.loadtxt(lines, delimiter=",", comments=None, ndmin=2)
         except (ValueError, OSError, zipfile.BadZipFile, zlib.error) as error:
             raise GXError(
                 f"Cannot read {path}: {error} It must be UTF-8 lines of numbers and commas."
@@ -89,4 +89,6 @@ def _sets(root: Path, name: str | None) -> Iterator[TUFiles]:
         for member in archive.namelist():
             inside = zipfile.Path(archive, member)
             if member.endswith(MARK) and not inside.name.startswith("."):
-                yield TUFiles(inside.parent, inside.name.removesuffix(MARK))
+                yield TUFiles(
+                    zipfile.Path(archive, member.removesuffix(inside.name)), inside.name.removesuffix(MARK)
+                )

@@ -84,6 +84,7 @@ def test_nodes_without_labels_get_degrees_and_attributes_follow_labels():
         ({"graph_labels": "1\n0.37\n0\n"}, "whole numbers, but line 2"),
         ({"node_labels": "C\n" * 6}, "Cannot read .*TOY_node_labels.txt"),
         ({"graph_indicator": "0\n0\n0\n1\n1\n2\n"}, "Renumber the graphs"),
+        ({"A": "1, 2\n#N/A, 1\n"}, "Cannot read .*TOY_A.txt.*#N/A"),
         ({"A": "0, 1\n"}, "two node numbers from 1 to 6"),
         ({"A": "1, 2\n3, 4\n"}, "Line 2 of .* joins two graphs"),
     ],

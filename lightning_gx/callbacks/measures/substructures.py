@@ -131,7 +131,10 @@ class Substructures(Reader):
             picture = _picture(row, epoch) if rank[row.explainer, row.label] <= PICTURES else None
             counts = row.n_e, row.n_p, row.n_n
             rows.append((row.explainer, names[row.label], row.substructure, *counts, *row.ratios, picture))
-        epoch.tables["substructures"] = pd.DataFrame(rows, columns=COLUMNS)
+        table = pd.DataFrame(rows, columns=COLUMNS)
+        epoch.tables["substructures"] = (
+            table if table.picture.notna().any() else table.drop(columns="picture")
+        )
 
 
 def _node_labels(graphs: Batch, required: bool) -> list[str] | None:

@@ -79,7 +79,7 @@ class VisualGenomeDataModule(BaseDataModule):
 
         ptr = offsets(arrays["node_counts"]).tolist()
         names = np.array(lists["names"], dtype=object)[arrays["name"].numpy()]
-        nodes = {key: arrays[key] for key in ("node_id", "boxes")}
+        nodes: dict[str, Any] = {key: arrays[key] for key in ("node_id", "boxes")}
         nodes["node_label"] = [names[start:end].tolist() for start, end in zip(ptr, ptr[1:], strict=False)]
         schema: dict[str, Any] = {"features": self.features, "keywords": self.keywords}
         if self.features == "words":

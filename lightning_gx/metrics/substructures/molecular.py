@@ -78,6 +78,9 @@ class MolecularSearch:
     def matches(self, form: str, budget: Budget) -> np.ndarray:
         """Return the molecule of every match."""
         query = Chem.MolFromSmarts(form)
+        # RDKit follows the query's numbering, and meets dead ends sooner from heteroatoms and branches.
+        atoms = sorted(query.GetAtoms(), key=lambda atom: (atom.GetAtomicNum() == 6, -atom.GetDegree()))
+        query = Chem.RenumberAtoms(query, [atom.GetIdx() for atom in atoms])
         candidates = self._screen.graphs(self._loose[form])
         budget.spend(300 + 8 * len(candidates))
         settings = Chem.SubstructMatchParameters()

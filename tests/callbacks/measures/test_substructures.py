@@ -92,6 +92,8 @@ def test_the_count_must_exceed_min_count_and_scores_the_threshold():
     assert counts(mined(CHAINS, min_count=2)) == [("class 1", "a -- b", 3, 5, 2)]
     with pytest.warns(gx.GXWarning, match="found no fragment of 2 to 8 nodes"):
         assert mined(CHAINS, min_count=7).empty
+    headers = {path.read_text().splitlines()[0] for path in Path().rglob("substructures.csv")}
+    assert headers == {"explainer,class,substructure,n_e,n_p,n_n,r_e,r_p,r_n"}
 
 
 def test_molecules_are_searched_by_their_smiles_unless_it_does_not_fit():

@@ -80,6 +80,11 @@ def test_class_0_is_outdoor_and_own_keywords_may_be_phrases():
     assert (graphs_of(data).graph_id, graphs_of(data).y.tolist()) == (["1", "3"], [1, 0])
 
 
+def test_an_accent_matches_however_it_is_encoded():
+    write(scene_graphs=[scene(1, [thing(1, "CAFE\u0301")])])
+    assert graphs_of(module(keywords={"a": ["cafe"], "b": ["caf\u00e9"]})).y.tolist() == [1]
+
+
 def test_edges_are_undirected_with_no_repeats_loops_or_missing_ends():
     things = [thing(5, "cow"), thing(6, "grass"), thing(7, "tree", merged_object_ids=[70]), thing(8, "sky")]
     write(scene_graphs=[scene(1, [*things, things[1]], [(5, 6), (6, 5), (5, 6), (8, 8), (5, 99), (70, 6)])])
