@@ -42,9 +42,7 @@ class CLI(LightningCLI):
     def __init__(self, args: list[str] | None = None) -> None:
         self.checkpoint: dict[str, Any] = {}
         self._restored = False
-        usage = {
-            name: {"usage": f"{PROGRAM} {name} [--config FILE] [options]"} for name in self.subcommands()
-        }
+        usage = {name: {"usage": f"{PROGRAM} {name} [--config FILE] [options]"} for name in self.subcommands()}
         super().__init__(
             args=args,
             seed_everything_default=0,
@@ -59,26 +57,18 @@ class CLI(LightningCLI):
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument(
-            "--online", action="store_true", help="Log to W&B's server, and not to an offline run."
-        )
+        parser.add_argument("--online", action="store_true", help="Log to W&B's server, and not to an offline run.")
         for size, target in (("num_features", "in_channels"), ("num_classes", "num_classes")):
-            parser.link_arguments(
-                "data", f"model.init_args.{target}", self._size(size), apply_on="instantiate"
-            )
+            parser.link_arguments("data", f"model.init_args.{target}", self._size(size), apply_on="instantiate")
 
-    def _prepare_subcommand_parser(
-        self, klass: type, subcommand: str, **kwargs: Any
-    ) -> LightningArgumentParser:
+    def _prepare_subcommand_parser(self, klass: type, subcommand: str, **kwargs: Any) -> LightningArgumentParser:
         parser = super()._prepare_subcommand_parser(klass, subcommand, **kwargs)
         parser.set_defaults(weights_only=True)
         if subcommand == "test":
             parser.set_defaults(verbose=False)  # The verdict says it in a tenth of the lines.
         if subcommand == "predict":
             parser.add_argument("--input", type=str | None, help="The unlabelled file or folder.")
-            parser.set_defaults(
-                return_predictions=False
-            )  # They go to a file, so memory does not grow with them.
+            parser.set_defaults(return_predictions=False)  # They go to a file, so memory does not grow with them.
         return parser
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -93,9 +83,7 @@ class CLI(LightningCLI):
     def before_instantiate_classes(self) -> None:
         config = self.config[str(self.subcommand)]
         if self.subcommand != "fit" and not config.ckpt_path:
-            raise GXError(
-                f"`{self.subcommand}` needs trained weights: add --ckpt_path FILE, as printed by `fit`."
-            )
+            raise GXError(f"`{self.subcommand}` needs trained weights: add --ckpt_path FILE, as printed by `fit`.")
         if config.ckpt_path and not self.checkpoint:  # It was named in a config file.
             self.checkpoint = saved_config.load_checkpoint(config.ckpt_path)
         if config.get("input"):
@@ -180,13 +168,9 @@ def main(args: list[str] | None = None) -> None:
         CLI(args)
     except Exception as error:
         cause: BaseException | None = error
-        while cause is not None and not isinstance(
-            cause, GXError
-        ):  # The parser wraps what constructors raise.
+        while cause is not None and not isinstance(cause, GXError):  # The parser wraps what constructors raise.
             cause = cause.__cause__
-        if cause is None and not isinstance(
-            error, MisconfigurationException | FileNotFoundError | PermissionError
-        ):
+        if cause is None and not isinstance(error, MisconfigurationException | FileNotFoundError | PermissionError):
             raise
         print(f"{PROGRAM}: error: {cause or error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -82,9 +82,7 @@ class Explanation:
         from torch_geometric.explain import Explanation as PyGExplanation
 
         only = self.scores.shape[1] == 1
-        columns = (
-            self.predicted if column is None and not only else torch.full_like(self.predicted, column or 0)
-        )
+        columns = self.predicted if column is None and not only else torch.full_like(self.predicted, column or 0)
         node_columns = columns[self.graphs.batch, None]
         result = PyGExplanation(
             node_mask=self.scores.gather(1, node_columns),

@@ -10,9 +10,7 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function_unary
 from torch_geometric.data import Batch
 
-ONEDNN_MIN_WORK = (
-    2**27
-)  # Multiply-adds. Below it, setting oneDNN up for a new shape costs more than it saves.
+ONEDNN_MIN_WORK = 2**27  # Multiply-adds. Below it, setting oneDNN up for a new shape costs more than it saves.
 
 
 @dataclass(eq=False)
@@ -33,14 +31,10 @@ class SparseMatrix:
     _transposed: "SparseMatrix | None" = field(default=None, repr=False)
 
     @classmethod
-    def from_entries(
-        cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]
-    ) -> "SparseMatrix":
+    def from_entries(cls, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> "SparseMatrix":
         """From entries in any order; repeated ones add up."""
         order = _stable_order(rows, shape[0])
-        return cls(
-            _starts(rows, shape[0]), columns.index_select(0, order), values.index_select(0, order), shape[1]
-        )
+        return cls(_starts(rows, shape[0]), columns.index_select(0, order), values.index_select(0, order), shape[1])
 
     @classmethod
     def mean_pool(cls, graphs: Batch, dtype: torch.dtype) -> "SparseMatrix":
@@ -48,18 +42,14 @@ class SparseMatrix:
         nodes = len(graphs.batch)
         steps = torch.arange(nodes + 1, device=graphs.batch.device)
         values = graphs.ptr.diff().to(dtype).reciprocal().index_select(0, graphs.batch)
-        return cls(
-            graphs.ptr, steps[:-1], values, nodes, cls(steps, graphs.batch, values, len(graphs.ptr) - 1)
-        )
+        return cls(graphs.ptr, steps[:-1], values, nodes, cls(steps, graphs.batch, values, len(graphs.ptr) - 1))
 
     @property
     def T(self) -> "SparseMatrix":
         """Built once, for every backward pass."""
         if self._transposed is None:
             rows = torch.repeat_interleave(self.ptr.diff(), output_size=len(self.columns))
-            self._transposed = self.from_entries(
-                self.columns, rows, self.values, (self.width, len(self.ptr) - 1)
-            )
+            self._transposed = self.from_entries(self.columns, rows, self.values, (self.width, len(self.ptr) - 1))
         return self._transposed
 
     def __matmul__(self, x: Tensor) -> Tensor:
@@ -77,12 +67,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` for `x` `[rows, channels]`, through whichever library is faster on this processor."""
     if has_torch_function_unary(x):
         return handle_torch_function(dense, (x,), x, weight, bias)
-    if (
-        x.is_cpu
-        and x.dtype == torch.float32
-        and len(x) * weight.numel() >= ONEDNN_MIN_WORK
-        and prefers_onednn()
-    ):
+    if x.is_cpu and x.dtype == torch.float32 and len(x) * weight.numel() >= ONEDNN_MIN_WORK and prefers_onednn():
         image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)  # Channels last, so nothing is copied.
         return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(len(x), -1)
     return F.linear(x, weight, bias)

@@ -40,9 +40,7 @@ def gather(trainer: Any, item: Any) -> list[Any]:
 def loader_of(trainer: Any, stage: str, number: int = 0) -> Any:
     loaders = trainer.train_dataloader if stage == "train" else getattr(trainer, f"{stage}_dataloaders")
     loaders = list(loaders.values()) if isinstance(loaders, dict) else getattr(loaders, "flattened", loaders)
-    return (
-        loaders[number] if isinstance(loaders, list | tuple) and hasattr(loaders[0], "dataset") else loaders
-    )
+    return loaders[number] if isinstance(loaders, list | tuple) and hasattr(loaders[0], "dataset") else loaders
 
 
 def unpadded_count(loader: Any) -> int | None:

@@ -44,11 +44,7 @@ class SaveRun(SaveConfigCallback):
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         monitors = [getattr(callback, "monitor", None) or "" for callback in trainer.checkpoint_callbacks]
-        if (
-            monitors
-            and all(monitor.startswith("val/") for monitor in monitors)
-            and not sum(trainer.num_val_batches)
-        ):
+        if monitors and all(monitor.startswith("val/") for monitor in monitors) and not sum(trainer.num_val_batches):
             raise GXError(
                 f"Checkpoints are chosen by {monitors[0]}, but there are no validation graphs, so none would be saved. "
                 "Keep a validation share, or list the callbacks with a ModelCheckpoint that has no monitor."
@@ -60,9 +56,7 @@ class SaveRun(SaveConfigCallback):
         for logger in trainer.loggers:
             logger.log_hyperparams(self._settings)
 
-    def on_save_checkpoint(
-        self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict
-    ) -> None:
+    def on_save_checkpoint(self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict) -> None:
         settings = self._settings | {"data": _with_absolute_paths(self._settings.get("data"))}
         checkpoint[KEY] = {"format_version": FORMAT_VERSION, "config": settings}
 
@@ -74,9 +68,7 @@ def load_checkpoint(path: str | Path) -> dict[str, Any]:
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-        raise GXError(
-            f"{path} is damaged, is no checkpoint, or holds pickled code, which is never loaded."
-        ) from error
+        raise GXError(f"{path} is damaged, is no checkpoint, or holds pickled code, which is never loaded.") from error
     if not isinstance(checkpoint, dict) or "state_dict" not in checkpoint:
         raise GXError(f"{path} is not a Lightning checkpoint. Use one that `fit` wrote.")
     return checkpoint
@@ -94,9 +86,7 @@ def settings_in(checkpoint: dict[str, Any], subcommand: str, optional: bool) -> 
         config, trainer = saved["config"], saved["config"]["trainer"]
         callbacks = trainer["callbacks"] or []
         callbacks = [
-            one
-            for one in (callbacks if isinstance(callbacks, list) else [callbacks])
-            if _runs_in(one, subcommand)
+            one for one in (callbacks if isinstance(callbacks, list) else [callbacks]) if _runs_in(one, subcommand)
         ]
         kept = {name: trainer[name] for name in (RESUMED if subcommand == "fit" else ("precision",))}
         settings = {name: config[name] for name in ("seed_everything", "model", "data")}
@@ -113,9 +103,7 @@ def settings_in(checkpoint: dict[str, Any], subcommand: str, optional: bool) -> 
 def check_weights(checkpoint: dict[str, Any], model: torch.nn.Module) -> None:
     ours, saved = model.state_dict(), checkpoint["state_dict"]
     for name in ours:
-        if name not in saved or not (
-            torch.nn.parameter.is_lazy(ours[name]) or ours[name].shape == saved[name].shape
-        ):
+        if name not in saved or not (torch.nn.parameter.is_lazy(ours[name]) or ours[name].shape == saved[name].shape):
             raise GXError(
                 f"The checkpoint does not fit this {type(model).__name__}: {name} is missing or has another shape. "
                 "Use the model and data settings that it was trained with."
@@ -135,9 +123,7 @@ def _runs_in(callback: dict[str, Any], subcommand: str) -> bool:
 
 
 def _foreign_code(value: Any) -> Iterator[str]:
-    for key, item in (
-        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
-    ):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
         if (key == "class_path" and not str(item).startswith(TRUSTED)) or (key == "call" and item):
             yield str(item)
         yield from _foreign_code(item)
@@ -152,6 +138,4 @@ def _with_absolute_paths(data: dict[str, Any] | None) -> dict[str, Any] | None:
         is_path = name in ("path", "root") or name.endswith(("_path", "_dir"))
         return str(Path(value).expanduser().resolve()) if is_path and isinstance(value, str) else value
 
-    return data | {
-        "init_args": {name: absolute(name, value) for name, value in data.get("init_args", {}).items()}
-    }
+    return data | {"init_args": {name: absolute(name, value) for name, value in data.get("init_args", {}).items()}}

@@ -33,9 +33,7 @@ def mean(values: Tensor, graphs: Batch) -> Tensor:
 def maximum(values: Tensor, graphs: Batch) -> Tensor:
     """`[graphs, ...]`; 0 for a graph with no nodes."""
     start = values.new_zeros(graphs.num_graphs, *values.shape[1:])
-    return start.scatter_reduce(
-        0, _like(graphs.batch, values).expand_as(values), values, "amax", include_self=False
-    )
+    return start.scatter_reduce(0, _like(graphs.batch, values).expand_as(values), values, "amax", include_self=False)
 
 
 def ranks(values: Tensor, graphs: Batch, ties: Tensor | None = None) -> Tensor:

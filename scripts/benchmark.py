@@ -35,12 +35,8 @@ def main() -> None:
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     rate = timing.product_rate(args.device)
     on_cpu = args.device.type == "cpu"
-    processor = (
-        torch.cpu.get_capabilities()["cpu_name"] if on_cpu else torch.cuda.get_device_name(args.device)
-    )
-    print(
-        f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}, {rate / 1e9:.0f} GFLOP/s"
-    )
+    processor = torch.cpu.get_capabilities()["cpu_name"] if on_cpu else torch.cuda.get_device_name(args.device)
+    print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}, {rate / 1e9:.0f} GFLOP/s")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(args.data, args.device, Path(folder))
         for name in args.sections or SECTIONS:

@@ -45,9 +45,7 @@ def scene(image_id: int, mean_objects: int, rng: random.Random) -> dict[str, lis
         | {"subject": objects[a], "object": objects[b]}
         for number, (a, b) in enumerate(pairs)
     ]
-    attributes = [
-        thing | ({"attributes": [rng.choice(COLOURS)]} if rng.random() < 0.6 else {}) for thing in objects
-    ]
+    attributes = [thing | ({"attributes": [rng.choice(COLOURS)]} if rng.random() < 0.6 else {}) for thing in objects]
     rng.shuffle(objects)
     return {"objects": objects, "relationships": relationships, "attributes": attributes}
 

@@ -34,7 +34,11 @@ class Model:
     """A model trained from a shipped config, with no explainers."""
 
     def __init__(self, out: Path, config: str, *args: str) -> None:
-        self.common = [f"--trainer.default_root_dir={out}", "--trainer.logger=false", "--trainer.enable_progress_bar=false"]
+        self.common = [
+            f"--trainer.default_root_dir={out}",
+            "--trainer.logger=false",
+            "--trainer.enable_progress_bar=false",
+        ]
         self.callbacks = yaml.safe_load((CONFIGS / config).read_text(encoding="utf-8"))["trainer"]["callbacks"]
         saver = [one for one in self.callbacks if "ModelCheckpoint" in str(one)]
         fit = CLI(["fit", f"--config={CONFIGS / config}", *args, *self._arguments(saver)])
@@ -42,7 +46,9 @@ class Model:
 
     def test(self, part: str, callbacks: list[Any]) -> tuple[dict[str, float], Path]:
         """The logged values without their "test/", and the folder with the files."""
-        trainer = CLI(["test", f"--ckpt_path={self.checkpoint}", f"--data.test_on={part}", *self._arguments(callbacks)]).trainer
+        trainer = CLI(
+            ["test", f"--ckpt_path={self.checkpoint}", f"--data.test_on={part}", *self._arguments(callbacks)]
+        ).trainer
         values = {key.removeprefix("test/"): float(value) for key, value in trainer.callback_metrics.items()}
         return values, run_folder(trainer) / "test"
 
@@ -58,12 +64,16 @@ def pope(out: Path, tasks: dict[str, list[str]], seeds: int) -> str:
         for seed in range(seeds):
             model = Model(out, config, *args, f"--seed_everything={seed}", f"--data.seed={seed}")
             results = {part: model.test(part, [])[0] for part in ("train", "test")}
-            trained.append({f"{part} {key}": results[part][key] for key in ("auroc", "average_precision") for part in results})
+            trained.append(
+                {f"{part} {key}": results[part][key] for key in ("auroc", "average_precision") for part in results}
+            )
             callbacks = [*POPE, "Fidelity", "Contrastivity", "Sparsity", *([] if seed else ["Substructures"])]
             values, folder = model.test("all", callbacks)
             explained.append(values)
             if not seed:
-                fragments[task] = pd.read_csv(folder / "substructures.csv").query("explainer == 'grad_cam'").groupby("class").head(2)
+                fragments[task] = (
+                    pd.read_csv(folder / "substructures.csv").query("explainer == 'grad_cam'").groupby("class").head(2)
+                )
         scores[task] = spread(trained)
         for key, text in spread(explained).items():
             if key.split("/")[0] in ("fidelity", "contrastivity", "sparsity"):
@@ -103,7 +113,11 @@ def spread(runs: list[dict[str, float]]) -> dict[str, str]:
 
 
 def by_explainer(values: dict[str, str], measures: tuple[str, ...]) -> str:
-    kept = {tuple(key.split("/")): text for key, text in values.items() if key.startswith(measures) and "undefined" not in key}
+    kept = {
+        tuple(key.split("/")): text
+        for key, text in values.items()
+        if key.startswith(measures) and "undefined" not in key
+    }
     return markdown(pd.Series(kept).unstack(0))
 
 
@@ -137,7 +151,10 @@ def main() -> None:
         task: ["visual_genome.yaml", f"--data.root={data / 'visual_genome'}", f"--data.task={task}"]
         for task in ("country_vs_urban", "indoor_vs_outdoor")
     }
-    glands = [f"--data.path={data / 'pt1_glands/cells.csv.gz'}", f"--data.split_path={data / 'pt1_glands/dataset_split.csv'}"]
+    glands = [
+        f"--data.path={data / 'pt1_glands/cells.csv.gz'}",
+        f"--data.split_path={data / 'pt1_glands/dataset_split.csv'}",
+    ]
     jobs = {
         "moleculenet": lambda: pope(out, molecules, args.seeds),
         "pt1_glands": lambda: jaume(out, "pt1.yaml", ([*glands, f"--data.split_column=N{n}"] for n in range(1, 5))),

@@ -38,16 +38,9 @@ def build(entity: str, project: str, explainers: Sequence[str]) -> Any:
             wr.WeavePanelSummaryTable(table_name="test/verdict"),
             wr.MediaBrowser(media_keys=["test/fidelity_curve"]),
         ],
-        "Heat maps": [
-            wr.MediaBrowser(title=term(e).title, media_keys=[f"val/heatmaps/{e}"]) for e in explainers
-        ],
-        "Model": [
-            wr.LinePlot(title=s, x=STEP, y=[f"train/{s}", f"val/{s}"]) for s in ("loss", "auroc", "accuracy")
-        ],
-        **{
-            name: [*map(over_training, measures), *map(on_test, measures)]
-            for name, measures in SECTIONS.items()
-        },
+        "Heat maps": [wr.MediaBrowser(title=term(e).title, media_keys=[f"val/heatmaps/{e}"]) for e in explainers],
+        "Model": [wr.LinePlot(title=s, x=STEP, y=[f"train/{s}", f"val/{s}"]) for s in ("loss", "auroc", "accuracy")],
+        **{name: [*map(over_training, measures), *map(on_test, measures)] for name, measures in SECTIONS.items()},
         "Substructures": [wr.WeavePanelSummaryTable(table_name="test/substructures")],
     }
     unfolded = ("Verdict", "Heat maps", "Faithfulness")

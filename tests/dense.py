@@ -96,9 +96,7 @@ class Network:
                 terms = given[0][:, :, None, None] * x[None, :, :, None] * sign * given[1]
                 terms, sign = {"z+": relu, "abs": np.abs, "epsilon": lambda same: same}[rule](terms), 1
                 total = terms.sum((1, 2))
-                relevance = np.einsum(
-                    "nmij,nj->mi", terms, ratio(relevance, total + epsilon * np.sign(total))
-                )
+                relevance = np.einsum("nmij,nj->mi", terms, ratio(relevance, total + epsilon * np.sign(total)))
             elif kind == "aggregate":  # [receiver, sender, channel]
                 terms = given[0][:, :, None] * x
                 if rule != "epsilon":
@@ -144,8 +142,7 @@ class Network:
     def integrated_gradients(self, target, steps=5):
         points, weights = np.polynomial.legendre.leggauss(steps)
         mean = sum(
-            weight / 2 * self.gradients(target, (point + 1) / 2 * self.x)[0]
-            for point, weight in zip(points, weights)
+            weight / 2 * self.gradients(target, (point + 1) / 2 * self.x)[0] for point, weight in zip(points, weights)
         )
         return (self.x * mean).sum(1)
 

@@ -14,9 +14,7 @@ class Paired(Data):
 
 
 def plain(batch):
-    return {
-        key: value.tolist() if torch.is_tensor(value) else value for key, value in batch.to_dict().items()
-    }
+    return {key: value.tolist() if torch.is_tensor(value) else value for key, value in batch.to_dict().items()}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,8 +52,6 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_text_never_becomes_a_formula_or_a_path(tmp_path):
     import pandas as pd
 
-    files.write_csv(
-        pd.DataFrame({"=id": ["=1+1", "@x", "ok"], "score": [-1.5, 0, 2]}), tmp_path / "table.csv"
-    )
+    files.write_csv(pd.DataFrame({"=id": ["=1+1", "@x", "ok"], "score": [-1.5, 0, 2]}), tmp_path / "table.csv")
     assert (tmp_path / "table.csv").read_text().split() == ["'=id,score", "'=1+1,-1.5", "'@x,0.0", "ok,2.0"]
     assert files.safe_name("../../a b") == "_.._a_b"

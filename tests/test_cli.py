@@ -30,8 +30,7 @@ def command(*args):
 def write_molecules(path, count=160):
     lines = Path(RDConfig.RDDataDir, "NCI", "first_5K.smi").read_text().splitlines()[:count]
     rows = [
-        (smiles, f"nci-{name}", "active" if "=O" in smiles else "inactive")
-        for smiles, name in map(str.split, lines)
+        (smiles, f"nci-{name}", "active" if "=O" in smiles else "inactive") for smiles, name in map(str.split, lines)
     ]
     Path(path).write_text("\n".join(",".join(row) for row in [("smiles", "id", "activity"), *rows]))
 
@@ -72,9 +71,7 @@ def test_a_fit_run_holds_scalars_pictures_and_the_whole_config(trained):
     folder, checkpoint = trained
     (run,) = folder.glob("wandb/offline-run-*")
     rows = [row for row in history(run, "val/contrastivity/*") if "val/contrastivity/grad_cam" in row]
-    assert len(rows) == 2 and all(
-        row["val/contrastivity/grad_cam"] > row["val/contrastivity/saliency"] for row in rows
-    )
+    assert len(rows) == 2 and all(row["val/contrastivity/grad_cam"] > row["val/contrastivity/saliency"] for row in rows)
     drawn = {path.read_bytes() for path in checkpoint.parents[1].glob("val/*/heatmaps/grad_cam_*.png")}
     logged = {path.read_bytes() for path in run.glob("files/media/images/val/heatmaps/grad_cam_*.png")}
     assert len(drawn) == 8 and logged == drawn
@@ -93,9 +90,7 @@ def test_test_needs_only_the_checkpoint_from_any_folder(trained, capsys):
     rows = {row[0]: dict(zip(logged["columns"], row)) for row in logged["data"]}
     scalars = history(run, "test/*")[-1]
     for measure in ("fidelity", "contrastivity", "sparsity"):
-        assert (
-            rows["eb"][measure] == pytest.approx(float(table["eb"][measure])) == scalars[f"test/{measure}/eb"]
-        )
+        assert rows["eb"][measure] == pytest.approx(float(table["eb"][measure])) == scalars[f"test/{measure}/eb"]
 
 
 def test_the_trained_split_wins_over_another_seed_and_the_command_line_over_the_rest(trained):
@@ -126,8 +121,7 @@ def test_resuming_and_rerunning_a_saved_config(trained, monkeypatch):
         *NO_LOGGER,
     )
     again, first = (
-        torch.load(path, weights_only=True)
-        for path in (*Path().glob("again/runs/*/checkpoints/*"), trained[1])
+        torch.load(path, weights_only=True) for path in (*Path().glob("again/runs/*/checkpoints/*"), trained[1])
     )
     torch.testing.assert_close(again["state_dict"], first["state_dict"], rtol=0, atol=0)
     command("fit", "--ckpt_path", trained[1], "--trainer.max_epochs=3", *NO_LOGGER)

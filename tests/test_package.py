@@ -51,7 +51,11 @@ def test_a_wheel_from_a_git_url_fits_and_tests_with_no_config(tmp_path):
     shutil.copytree(ROOT / "lightning_gx", source / "lightning_gx", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
-    for step in (["init", "-q"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm."]):
+    for step in (
+        ["init", "-q"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm."],
+    ):
         run("git", *step, cwd=source)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--no-index", f"git+{source.as_uri()}")
@@ -60,8 +64,13 @@ def test_a_wheel_from_a_git_url_fits_and_tests_with_no_config(tmp_path):
 
     environment = os.environ | {"PYTHONPATH": str(site)}
     report = "import sys, lightning_gx; print(lightning_gx.__file__, {'rdkit', 'wandb', 'timm', 'skimage'} & set(sys.modules))"
-    assert run(sys.executable, "-c", report, env=environment).split() == [str(site / "lightning_gx/__init__.py"), "set()"]
-    run(site / "bin" / "lightning-gx", "fit", "--trainer.max_epochs=1", "--trainer.limit_val_batches=2", env=environment)
+    assert run(sys.executable, "-c", report, env=environment).split() == [
+        str(site / "lightning_gx/__init__.py"),
+        "set()",
+    ]
+    run(
+        site / "bin" / "lightning-gx", "fit", "--trainer.max_epochs=1", "--trainer.limit_val_batches=2", env=environment
+    )
     (checkpoint,) = tmp_path.glob("runs/*/checkpoints/best.ckpt")
     test = ["test", "--ckpt_path", checkpoint, "--trainer.limit_test_batches=4"]
     assert "Better than chance" in run(sys.executable, "-m", "lightning_gx", *test, env=environment)

@@ -106,9 +106,7 @@ class Plain(nn.Module):
 
 
 def gin_conv(inputs, outputs):
-    return gnn.GINConv(
-        nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Linear(outputs, outputs)), aggr="mean"
-    )
+    return gnn.GINConv(nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Linear(outputs, outputs)), aggr="mean")
 
 
 class Shuffled(Plain):
@@ -202,9 +200,7 @@ MODELS = {
     "pyg_sage": lambda: Backbone(gnn.GraphSAGE, jk="cat"),
     "pyg_gat": lambda: Backbone(gnn.GAT, heads=2),
     "pyg_gin": lambda: Backbone(gnn.GIN, jk="max"),
-    "attentive_fp": lambda: gnn.AttentiveFP(
-        FEATURES, WIDTH, CLASSES, edge_dim=2, num_layers=2, num_timesteps=2
-    ),
+    "attentive_fp": lambda: gnn.AttentiveFP(FEATURES, WIDTH, CLASSES, edge_dim=2, num_layers=2, num_timesteps=2),
     "residual": Residual,
     "with_edges": WithEdges,
     "embedded": Embedded,
@@ -241,9 +237,7 @@ class Collector(gx.Reader):
 
     def read(self, part):
         return [
-            (int(index), name, e[row])
-            for name, e in part.explanations.items()
-            for row, index in enumerate(part.index)
+            (int(index), name, e[row]) for name, e in part.explanations.items() for row, index in enumerate(part.index)
         ]
 
     def finish(self, records, epoch):

@@ -84,7 +84,5 @@ class Epoch:
         """The names given to a callback, else the datamodule's, else numbers."""
         names = [str(name) for name in given or self.about("class_names") or []]
         if given and len(names) != self.num_classes:
-            raise GXError(
-                f"{len(names)} class names were given, but the model has {self.num_classes} classes."
-            )
+            raise GXError(f"{len(names)} class names were given, but the model has {self.num_classes} classes.")
         return names if len(names) == self.num_classes else [f"class {n}" for n in range(self.num_classes)]

@@ -40,9 +40,7 @@ class GXCallback(pl.Callback, _Other):
         if self._session:
             self._session.before_training_batch(batch)
 
-    def on_train_batch_end(
-        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         if self._session:
             self._session.rehearse()
 
@@ -59,9 +57,7 @@ class GXCallback(pl.Callback, _Other):
             self._session.begin("predict")
 
     # The batch is read before the user's step, which may change it, and explained after, when lazy layers exist.
-    def _before(
-        self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
-    ) -> None:
+    def _before(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         if self._session:
             self._session.before_batch(batch, dataloader_idx)
 

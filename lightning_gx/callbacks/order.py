@@ -28,11 +28,7 @@ class Order:
 
     def next(self, graphs: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """For the next batch: the rows that are not DDP's padding, their data set positions, and their places."""
-        count = (
-            graphs.num_graphs
-            if self._real is None
-            else max(0, min(graphs.num_graphs, self._real - self._seen))
-        )
+        count = graphs.num_graphs if self._real is None else max(0, min(graphs.num_graphs, self._real - self._seen))
         rows = torch.arange(count)
         index = self._rank + self._world * (self._seen + rows)
         self._seen += graphs.num_graphs

@@ -27,9 +27,7 @@ def results(epoch: Epoch, trainer: Any, suffix: str) -> None:
     """Everything but the scalars, which Lightning logs. On rank 0."""
     tables = epoch.tables | ({"verdict": epoch.verdict.table()} if epoch.verdict else {})
     for name, table in tables.items():
-        files.write_csv(
-            table.drop(columns=_picture_columns(table)), epoch.folder / f"{files.safe_name(name)}.csv"
-        )
+        files.write_csv(table.drop(columns=_picture_columns(table)), epoch.folder / f"{files.safe_name(name)}.csv")
     pictures = _save_pictures(epoch)
     for logger in trainer.loggers:
         # By name: each of Lightning's two packages has a class of its own.
@@ -46,9 +44,7 @@ def _save_pictures(epoch: Epoch) -> dict[str, list[Path]]:
         name: {files.safe_name(name): figure} for name, figure in epoch.figures.items()
     }
     for explainer, pictures in epoch.heatmaps.items():
-        groups[f"heatmaps/{explainer}"] = {
-            f"heatmaps/{explainer}_{n}": picture for n, picture in enumerate(pictures)
-        }
+        groups[f"heatmaps/{explainer}"] = {f"heatmaps/{explainer}_{n}": picture for n, picture in enumerate(pictures)}
     saved: dict[str, list[Path]] = {}
     for key, group in groups.items():
         for stem, picture in group.items():
@@ -90,13 +86,9 @@ def _to_wandb(
         table = table.where(table.notna(), None)
         for column in _picture_columns(table):
             table[column] = [None if picture is None else wandb.Image(picture) for picture in table[column]]
-        media[f"{name}_table" if name in media else name] = wandb.Table(
-            list(table.columns), table.values.tolist()
-        )
+        media[f"{name}_table" if name in media else name] = wandb.Table(list(table.columns), table.values.tolist())
     if media:
-        logger.log_metrics(
-            {f"{epoch.stage}/{name}{suffix}": value for name, value in media.items()}, step=step
-        )
+        logger.log_metrics({f"{epoch.stage}/{name}{suffix}": value for name, value in media.items()}, step=step)
 
 
 def _print(epoch: Epoch) -> None:

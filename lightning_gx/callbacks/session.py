@@ -51,9 +51,7 @@ class Session:
             return
         name = f"val/epoch_{trainer.current_epoch:03d}" if stage == "val" else stage
         for number, count in enumerate(self._batch_counts):
-            folder = runs.new_folder(
-                trainer, f"{name}_loader_{number}" if len(self._batch_counts) > 1 else name
-            )
+            folder = runs.new_folder(trainer, f"{name}_loader_{number}" if len(self._batch_counts) > 1 else name)
             self._sweeps[number] = self._sweep(stage, due, folder)
             if (stage, number) not in self._orders:
                 self._orders[stage, number] = Order()
@@ -116,9 +114,7 @@ class Session:
 
     def _sweep(self, stage: str, explainers: list[Explainer], folder: Path, rehearsal: bool = False) -> Sweep:
         epoch = Epoch(stage, self._trainer.current_epoch, folder, self._trainer.datamodule, rehearsal)
-        return Sweep(
-            epoch, explainers, [reader for reader in self._readers if stage in reader.stages], self._adapter
-        )
+        return Sweep(epoch, explainers, [reader for reader in self._readers if stage in reader.stages], self._adapter)
 
     def _plan_rehearsal(self, batch: Any) -> None:
         """Try everything on two small graphs, so that a set-up that cannot work fails now."""
@@ -126,24 +122,16 @@ class Session:
         with torch.inference_mode(False):
             graphs = inputs.unpack(batch, self._adapter.label)
             smallest = segments.sizes(graphs).cpu().argsort(stable=True)[:2].sort().values
-            self._rehearsal = self._sweep(
-                "val", self._explainers, Path(self._trainer.default_root_dir), rehearsal=True
-            )
+            self._rehearsal = self._sweep("val", self._explainers, Path(self._trainer.default_root_dir), rehearsal=True)
             self._rehearsal.add(graphs, smallest, smallest, torch.zeros_like(smallest))
 
 
 def _check(explainers: list[Explainer], readers: list[Reader], adapters: list[ModelAdapter]) -> None:
-    repeated = [
-        name for name, count in Counter(explainer.name for explainer in explainers).items() if count > 1
-    ]
+    repeated = [name for name, count in Counter(explainer.name for explainer in explainers).items() if count > 1]
     if repeated:
-        raise GXError(
-            f"Two explainers are called {repeated[0]!r}. Remove one, or give it another name with name=."
-        )
+        raise GXError(f"Two explainers are called {repeated[0]!r}. Remove one, or give it another name with name=.")
     if len(adapters) > 1:
         raise GXError("There is more than one ModelAdapter among the callbacks. Put all the settings in one.")
     idle = [type(reader).__name__ for reader in readers if "predict" not in reader.stages]
     if idle and not explainers:
-        raise GXError(
-            f"{idle[0]} reads explanations, but there is no explainer among the callbacks. Add GradCAM()."
-        )
+        raise GXError(f"{idle[0]} reads explanations, but there is no explainer among the callbacks. Add GradCAM().")

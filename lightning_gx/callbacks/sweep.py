@@ -35,9 +35,7 @@ class Tally:
 
     @classmethod
     def merged(cls, tallies: list["Tally"]) -> "Tally":
-        total = cls(
-            num_graphs=sum(t.num_graphs for t in tallies), num_classes=max(t.num_classes for t in tallies)
-        )
+        total = cls(num_graphs=sum(t.num_graphs for t in tallies), num_classes=max(t.num_classes for t in tallies))
         for tally in tallies:
             for reader, records in tally.records.items():
                 total.records[reader] += records
@@ -51,9 +49,7 @@ class Tally:
         """Note that the graphs at `rows` of the batch, and at `index` in the data set, are left out."""
         for row, position in zip(rows.tolist(), index.tolist()):
             known = {key: graphs[key][row] if key in graphs else position for key in ("row", "graph_id")}
-            known = {
-                key: value.tolist() if isinstance(value, Tensor) else value for key, value in known.items()
-            }
+            known = {key: value.tolist() if isinstance(value, Tensor) else value for key, value in known.items()}
             self.skipped.append(known | {"reason": reason})
 
     def report(self, epoch: Epoch) -> None:
@@ -76,17 +72,14 @@ class Tally:
 class Sweep:
     """Graphs wait until they fill a pass, so that small batches and a thin sample cost no more per graph."""
 
-    def __init__(
-        self, epoch: Epoch, explainers: list[Explainer], readers: list[Reader], adapter: Adapter
-    ) -> None:
+    def __init__(self, epoch: Epoch, explainers: list[Explainer], readers: list[Reader], adapter: Adapter) -> None:
         self.epoch, self.readers, self._adapter = epoch, readers, adapter
         self.tally = Tally(explained=Counter({explainer.name: 0 for explainer in explainers}))
         self._explainers = explainers
         self._pictures = {one: 0 if epoch.stage == "predict" else one.num_pictures for one in explainers}
         # With no reader, only the graphs that are drawn need explaining.
         self._limits = {
-            one: min(one.limit(epoch.stage), math.inf if readers else self._pictures[one])
-            for one in explainers
+            one: min(one.limit(epoch.stage), math.inf if readers else self._pictures[one]) for one in explainers
         }
         self._limit = max(self._limits.values(), default=math.inf if readers else 0)
         targets = {reader.target for reader in readers}

@@ -76,9 +76,7 @@ class Verdict:
 
     def text(self, width: int = 110) -> str:
         """For a terminal, in blocks of as many measures as fit."""
-        columns = [
-            [measure, *(self._cell_text(measure, n) for n in self.explainers)] for measure in self.measures
-        ]
+        columns = [[measure, *(self._cell_text(measure, n) for n in self.explainers)] for measure in self.measures]
         columns.append(["ms/graph", *(f"{1000 * self.seconds[name]:.2f}" for name in self.explainers)])
         names = _padded(["explainer", *self.explainers])
         blocks = [names]
@@ -110,13 +108,9 @@ def judge(epoch: Epoch, chance: str | None) -> Verdict:
     basis = next((measure for measure in QUESTIONS if measure in defined), None)
     names = list(epoch.seconds)
     if basis:
-        names.sort(
-            key=lambda name: np.nan_to_num(-cells.get((basis, name), Cell(math.nan)).value, nan=np.inf)
-        )
+        names.sort(key=lambda name: np.nan_to_num(-cells.get((basis, name), Cell(math.nan)).value, nan=np.inf))
     measures = sorted(dict.fromkeys(measure for measure, _ in cells), key=lambda measure: measure != basis)
-    return Verdict(
-        names, measures, cells, epoch.seconds, basis, _sentences(names, cells, scores, basis, chance)
-    )
+    return Verdict(names, measures, cells, epoch.seconds, basis, _sentences(names, cells, scores, basis, chance))
 
 
 def compare(score: Score, other: Score) -> str:
@@ -148,9 +142,7 @@ def _sentences(
     chance: str | None,
 ) -> list[str]:
     if basis is None or chance is None:
-        return [
-            "To learn which explainers do better than chance, add the Random and FidelityCurve callbacks."
-        ]
+        return ["To learn which explainers do better than chance, add the Random and FidelityCurve callbacks."]
     standing = {name: cells[basis, name].versus_random for name in names if (basis, name) in cells}
     good = [name for name, result in standing.items() if result == "better"]
     poor = [name for name, result in standing.items() if result in ("same", "worse")]

@@ -62,9 +62,7 @@ class BaseDataModule(LightningDataModule):
         if test_on not in (*splits.PARTS, "all"):
             raise GXError(f"`test_on` must be test, val, train or all; got {test_on!r}.")
         if batch_size < 1 or seed < 0:
-            raise GXError(
-                f"`batch_size` must be 1 or more and `seed` 0 or more; got {batch_size} and {seed}."
-            )
+            raise GXError(f"`batch_size` must be 1 or more and `seed` 0 or more; got {batch_size} and {seed}.")
         self.batch_size = batch_size
         self.split = split
         self.fractions = splits.check_fractions(fractions)
@@ -147,9 +145,7 @@ class BaseDataModule(LightningDataModule):
             return self._trained.parts
         method = self.split or ("given" if source.split is not None else self.default_split)
         y, groups = source.graphs.y.numpy(), self.groups(method)
-        parts = splits.make_split(
-            method, y, self.class_names, groups, source.split, self.fractions, self.seed
-        )
+        parts = splits.make_split(method, y, self.class_names, groups, source.split, self.fractions, self.seed)
         return torch.from_numpy(parts)
 
     @cached_property
@@ -194,9 +190,7 @@ class BaseDataModule(LightningDataModule):
     def test_dataloader(self) -> DataLoader:
         index = self.indices(self.test_on)
         if not len(index):
-            raise GXError(
-                f"The split has no {self.test_on} graphs. Set `test_on` to another part, or to 'all'."
-            )
+            raise GXError(f"The split has no {self.test_on} graphs. Set `test_on` to another part, or to 'all'.")
         return self._loader(self.source, index)
 
     def predict_dataloader(self) -> DataLoader:
@@ -230,9 +224,7 @@ class BaseDataModule(LightningDataModule):
     @cached_property
     def _state(self) -> TrainedState:
         graphs = fingerprint(self.source.graphs)
-        return TrainedState(
-            self.class_names, self.num_features, self.schema, self.scaling, self.parts, graphs
-        )
+        return TrainedState(self.class_names, self.num_features, self.schema, self.scaling, self.parts, graphs)
 
     def _width(self, source: Source) -> int:
         return self.widen(take(source.graphs, torch.tensor([0]))).x.shape[1]
@@ -243,9 +235,7 @@ class BaseDataModule(LightningDataModule):
         report_skipped(source)
         if self._trained or "source" in self.__dict__:
             width = "number of features"
-            check_features(
-                source.schema | {width: self._width(source)}, self.schema | {width: self.num_features}
-            )
+            check_features(source.schema | {width: self._width(source)}, self.schema | {width: self.num_features})
         return source
 
     def _fetch(self, graphs: Batch, index: Tensor) -> Batch:

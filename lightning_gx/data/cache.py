@@ -32,9 +32,7 @@ def cache_root(cache_dir: str | Path | None = None) -> Path:
     """`cache_dir`, else $LIGHTNING_GX_CACHE, else the user's cache folder."""
     from platformdirs import user_cache_dir
 
-    return Path(
-        cache_dir or os.environ.get("LIGHTNING_GX_CACHE") or user_cache_dir("lightning_gx")
-    ).expanduser()
+    return Path(cache_dir or os.environ.get("LIGHTNING_GX_CACHE") or user_cache_dir("lightning_gx")).expanduser()
 
 
 def file_digest(path: str | Path) -> str:
@@ -46,9 +44,7 @@ def file_digest(path: str | Path) -> str:
     return digest.hexdigest()
 
 
-def cached_tensors(
-    name: str, key: Any, build: Callable[[], Entry], cache_dir: str | Path | None = None
-) -> Entry:
+def cached_tensors(name: str, key: Any, build: Callable[[], Entry], cache_dir: str | Path | None = None) -> Entry:
     """`build()`, which returns `(tensors, json_data)`, or its stored result for the same `name` and `key`.
 
     Args:
@@ -80,9 +76,7 @@ def cached_tensors(
     return stored, json.loads(text)  # as a later run will see it
 
 
-def cached_source(
-    name: str, key: Any, build: Callable[[], Source], cache_dir: str | Path | None = None
-) -> Source:
+def cached_source(name: str, key: Any, build: Callable[[], Source], cache_dir: str | Path | None = None) -> Source:
     """`cached_tensors` for a whole `Source`."""
     return _unpack(*cached_tensors(name, key, lambda: _pack(build()), cache_dir))
 

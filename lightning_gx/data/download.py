@@ -36,9 +36,7 @@ def fetch(url: str, root: str | Path, sha256: str | None = None, name: str | Non
         with atomic(path) as temporary:
             pooch.HTTPDownloader(timeout=30)(url, str(temporary), None)
             if sha256 and _checksum(temporary, zipped) != sha256:
-                raise GXError(
-                    f"The download of {path.name} has the wrong checksum, and was dropped. {remedy}"
-                )
+                raise GXError(f"The download of {path.name} has the wrong checksum, and was dropped. {remedy}")
     except OSError as error:  # the errors of `requests` are OSErrors too
         raise GXError(f"Could not download {path.name} ({type(error).__name__}). {remedy}") from error
     return path

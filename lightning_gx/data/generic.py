@@ -79,13 +79,9 @@ class GraphDataModule(BaseDataModule):
 def _copies(dataset: Any) -> tuple[list[Data], list[dict[str, Any]]]:
     """Return shallow copies of the graphs that have nodes, and a report of the others."""
     if isinstance(dataset, (Data, str)) and not isinstance(dataset, Batch) or not hasattr(dataset, "__len__"):
-        raise GXError(
-            f"Give a PyG dataset or a list of Data, one for each graph; got {type(dataset).__name__}."
-        )
+        raise GXError(f"Give a PyG dataset or a list of Data, one for each graph; got {type(dataset).__name__}.")
     if len(dataset) > MAX_GRAPHS:
-        raise GXError(
-            f"GraphDataModule holds all graphs in memory, up to {MAX_GRAPHS:,}. Use your own loaders."
-        )
+        raise GXError(f"GraphDataModule holds all graphs in memory, up to {MAX_GRAPHS:,}. Use your own loaders.")
     graphs, skipped = [], []
     for position in range(len(dataset)):
         graph = dataset[position]
@@ -109,12 +105,7 @@ def _with_features(graph: Data) -> Data:
     edges, nodes = graph.edge_index, graph.num_nodes
     if not edges.numel():
         edges = edges.new_empty(2, 0, dtype=torch.long)
-    if (
-        edges.dim() != 2
-        or len(edges) != 2
-        or edges.is_floating_point()
-        or ((edges < 0) | (edges >= nodes)).any()
-    ):
+    if edges.dim() != 2 or len(edges) != 2 or edges.is_floating_point() or ((edges < 0) | (edges >= nodes)).any():
         raise GXError(
             f"The `edge_index` of graph {graph.graph_id} must be integers from 0 to {nodes - 1} of shape "
             f"[2, edges]; it has shape {list(edges.shape)}. Number each graph's nodes from 0."
@@ -129,9 +120,7 @@ def _single(graph: Data, field: str) -> Any:
     """Return a field that must hold one value for the whole graph."""
     value = graph.to_dict().get(field)
     if value is None:
-        raise GXError(
-            f"A graph has no `{field}`; its fields are {sorted(graph.keys())}. Give every graph one."
-        )
+        raise GXError(f"A graph has no `{field}`; its fields are {sorted(graph.keys())}. Give every graph one.")
     values = value.reshape(-1).tolist() if hasattr(value, "reshape") else value
     if isinstance(values, list) and len(values) != 1:
         raise GXError(
@@ -154,11 +143,7 @@ def _collated(graphs: list[Data]) -> Batch:
     try:
         batch = Batch.from_data_list(graphs)
     except (RuntimeError, TypeError) as error:
-        raise GXError(
-            f"The graphs cannot be batched: {error} Give each field the same width in all."
-        ) from error
+        raise GXError(f"The graphs cannot be batched: {error} Give each field the same width in all.") from error
     if (bad := batch.batch[~batch.x.isfinite().all(dim=1)]).numel():
-        raise GXError(
-            f"Graph {batch.graph_id[bad[0]]} has NaN or infinity in `x`. Fill in or remove those values."
-        )
+        raise GXError(f"Graph {batch.graph_id[bad[0]]} has NaN or infinity in `x`. Fill in or remove those values.")
     return batch

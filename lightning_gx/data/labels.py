@@ -76,9 +76,7 @@ def find_classes(labels: Sequence[str]) -> list[str]:
 
 
 def _word_order(key: str, names: dict[str, str]) -> tuple[bool, list[str]]:
-    negates = len(names) == 2 and any(
-        re.fullmatch(rf"(no[nt]?|in|un)[-_ ]?{re.escape(k)}", key) for k in names
-    )
+    negates = len(names) == 2 and any(re.fullmatch(rf"(no[nt]?|in|un)[-_ ]?{re.escape(k)}", key) for k in names)
     return not negates, [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 

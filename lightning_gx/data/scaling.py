@@ -26,9 +26,7 @@ def fit_scaling(chunks: Iterable[Tensor], columns: bool | list[bool]) -> Tensor:
         count = count + added
     spread = (squares / count.clamp(min=1)).sqrt()
     chosen = torch.as_tensor(columns)
-    return torch.stack(
-        [mean * chosen, torch.where(chosen & (spread > 1e-12 * mean.abs()), spread, 1)]
-    ).float()
+    return torch.stack([mean * chosen, torch.where(chosen & (spread > 1e-12 * mean.abs()), spread, 1)]).float()
 
 
 def apply_scaling(x: Tensor, scaling: Tensor) -> Tensor:

@@ -52,9 +52,7 @@ def with_classes(source: Source, classes: list[str] | None) -> Source:
     graphs, blank = source.graphs, (y < 0).nonzero().flatten().tolist()
     rows = graphs.row.tolist() if "row" in graphs else [None] * len(y)
     names = graphs.graph_id if "graph_id" in graphs else list(map(str, range(len(y))))
-    skipped = source.skipped + [
-        {"row": rows[i], "graph_id": names[i], "reason": "blank label"} for i in blank
-    ]
+    skipped = source.skipped + [{"row": rows[i], "graph_id": names[i], "reason": "blank label"} for i in blank]
     skipped.sort(key=lambda entry: entry["row"] if isinstance(entry["row"], int) else 0)
     source = replace(source, graphs=copy(graphs), classes=classes, skipped=skipped)
     if blank:

@@ -46,9 +46,7 @@ def make_split(
                 part = random_split(y, groups, fractions, seed, stratify=method == "stratified")
         except GXError as error:  # a misspelt label is the usual cause, so show the rarest
             rarest = sorted(zip(np.bincount(y).tolist(), classes))[:5]
-            raise GXError(
-                f"{error} Graphs per class: {', '.join(f'{c!r} {n}' for n, c in rarest)}."
-            ) from None
+            raise GXError(f"{error} Graphs per class: {', '.join(f'{c!r} {n}' for n, c in rarest)}.") from None
     check_trainable(y[part == TRAIN], classes)
     return part
 
@@ -108,9 +106,7 @@ def given_split(
     """Follow a column of train/val/test. Where it has no validation set, draw one from its training set."""
     codes = {name: _SPELLINGS.get(str(name).strip().casefold()) for name in dict.fromkeys(names)}
     if unknown := [name for name, code in codes.items() if code is None]:
-        raise GXError(
-            f"The split column must say train, val or test in every row, but it holds {unknown[:5]}."
-        )
+        raise GXError(f"The split column must say train, val or test in every row, but it holds {unknown[:5]}.")
     part = np.array([codes[name] for name in names], dtype=np.int8)
     group, _ = _count(y, groups)
     train = part == TRAIN

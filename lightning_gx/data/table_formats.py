@@ -85,9 +85,7 @@ def read_workbook(path: Path, hints: set[str]) -> Loaded:
             sheet.reset_dimensions()  # some programs record a wrong size
             records = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
-        raise GXError(
-            f"{path.name} is not an xlsx workbook ({error}). Save it again as xlsx or CSV."
-        ) from error
+        raise GXError(f"{path.name} is not an xlsx workbook ({error}). Save it again as xlsx or CSV.") from error
     start = _find_header(records[:HEAD_LINES], hints, path)
     columns = list(zip_longest(*records[start:], fillvalue=""))
     cells = [pa.chunked_array([column[1:]], pa.string()) for column in columns]

@@ -77,9 +77,7 @@ class Table:
         if point and comma:  # 1,234 among decimal points, or 1.234 among decimal commas
             mark = "." if self.decimal_comma else ","
             if (index := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
-                problem = (
-                    "could be a decimal or hold a thousands separator. Save the table with decimal points"
-                )
+                problem = "could be a decimal or hold a thousands separator. Save the table with decimal points"
                 raise self._fault(column, index, f"{problem} and no thousands separators")
         if plain is not None:
             return plain
@@ -90,9 +88,7 @@ class Table:
         if (plain := _cast(cells)) is None:
             style = _COMMA if self.decimal_comma else _POINT
             good = pc.and_(pc.match_substring_regex(cells, style), pc.match_substring_regex(cells, r"\d"))
-            raise self._fault(
-                column, pc.index(good, False).as_py(), "is not a number. Correct or clear the cell"
-            )
+            raise self._fault(column, pc.index(good, False).as_py(), "is not a number. Correct or clear the cell")
         return plain
 
     def _cells(self, column: str) -> pa.ChunkedArray:
@@ -105,9 +101,7 @@ class Table:
 
     def _fault(self, column: str, index: int, problem: str) -> GXError:
         value = self._cells(column)[index].as_py()
-        return GXError(
-            f"{self.name}, row {self.rows[index]}, column {self.find(column)!r}: {value!r} {problem}."
-        )
+        return GXError(f"{self.name}, row {self.rows[index]}, column {self.find(column)!r}: {value!r} {problem}.")
 
 
 def read_table(path: str | Path, expect: Sequence[str | None] = (), encoding: str = "utf-8") -> Table:
@@ -155,9 +149,7 @@ def find_column(wanted: str, columns: Sequence[str], where: str) -> str:
     if len(matches) > 1:
         raise GXError(f"{where} has {len(matches)} columns named {wanted!r}. Rename all but one.")
     if not matches:
-        listed = ", ".join(map(repr, columns[:100])) + (
-            f" and {len(columns) - 100} more" * (len(columns) > 100)
-        )
+        listed = ", ".join(map(repr, columns[:100])) + (f" and {len(columns) - 100} more" * (len(columns) > 100))
         raise GXError(f"{where} has no column {wanted!r}. Its columns are: {listed or 'none'}.")
     return matches[0]
 
@@ -170,7 +162,5 @@ def _cast(cells: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def _fits(cells: pa.ChunkedArray, pattern: str) -> bool:
-    numeric = pc.and_(
-        pc.match_substring_regex(cells, pattern), pc.match_substring_regex(cells, r"^[-+.,]*\d")
-    )
+    numeric = pc.and_(pc.match_substring_regex(cells, pattern), pc.match_substring_regex(cells, r"^[-+.,]*\d"))
     return bool(pc.all(numeric).as_py())

@@ -64,9 +64,7 @@ class TUDataModule(BaseDataModule):
     ) -> None:
         super().__init__(**kwargs)
         if name is not None and not re.fullmatch(r"\w[\w .()+-]*", name):
-            raise GXError(
-                f"`name` must be a data set's name, such as MUTAG; got {name!r}. A path goes in `root`."
-            )
+            raise GXError(f"`name` must be a data set's name, such as MUTAG; got {name!r}. A path goes in `root`.")
         self.root, self.name, self.node_names = Path(root).expanduser(), name, node_names
 
     def read(self, predict_path: str | None) -> Source:
@@ -91,9 +89,7 @@ class TUDataModule(BaseDataModule):
         if files.has("node_attributes"):
             columns.append(torch.from_numpy(files.read("node_attributes", len(graph_of), whole=False)))
             if columns[-1].isinf().any():
-                raise GXError(
-                    f"{files.path('node_attributes')} has an infinite value. Write nan for a missing one."
-                )
+                raise GXError(f"{files.path('node_attributes')} has an infinite value. Write nan for a missing one.")
         nodes["x"] = torch.cat(columns, dim=1) if columns else degree_features(edge_index[1], len(graph_of))
         if files.has("edge_labels"):
             codes, kinds = _coded(files, "edge_labels", len(all_edges), known, schema)
@@ -165,8 +161,7 @@ def _read_edges(files: TUFiles, graph_of: np.ndarray) -> tuple[np.ndarray, np.nd
         raise GXError(f"Each line of {files.path('A')} must be two node numbers from 1 to {len(graph_of)}.")
     if (across := np.flatnonzero(graph_of[edges[:, 0]] != graph_of[edges[:, 1]])).size:
         raise GXError(
-            f"Line {across[0] + 1} of {files.path('A')} joins two graphs. Number the nodes from 1 over the "
-            "whole set."
+            f"Line {across[0] + 1} of {files.path('A')} joins two graphs. Number the nodes from 1 over the whole set."
         )
     first = np.unique(edges[:, 0] * len(graph_of) + edges[:, 1], return_index=True)[1]
     return edges, first[edges[first, 0] != edges[first, 1]]
@@ -182,12 +177,8 @@ def _coded(
     found = ["/".join(map(str, np.atleast_1d(label))) for label in unique]
     labels = schema[kind] = known.get(kind, found)
     if rows * len(labels) > MAX_ONE_HOT:
-        raise GXError(
-            f"{files.path(kind)} has {len(labels):,} labels, too many to encode. Are they identifiers?"
-        )
+        raise GXError(f"{files.path(kind)} has {len(labels):,} labels, too many to encode. Are they identifiers?")
     place = {label: code for code, label in enumerate(labels)}
     if new := [label for label in found if label not in place]:
-        raise GXError(
-            f"{files.path(kind)} has labels that training did not see: {new[:5]}. Remove those graphs."
-        )
+        raise GXError(f"{files.path(kind)} has labels that training did not see: {new[:5]}. Remove those graphs.")
     return torch.tensor([place[label] for label in found], dtype=torch.long)[inverse.ravel()], labels

@@ -43,23 +43,14 @@ class TUFiles:
             raise GXError(f"{path} is over {MAX_BYTES / 2**30:g} GB. Use fewer graphs.")
         try:
             with path.open("rb") as file, warnings.catch_warnings():
-                warnings.simplefilter(
-                    "ignore", UserWarning
-                )  # An empty file is right for a set with no edges.
+                warnings.simplefilter("ignore", UserWarning)  # An empty file is right for a set with no edges.
                 lines = filter(str.strip, io.TextIOWrapper(file, encoding="utf-8-sig"))
                 values = np.loadtxt(lines, delimiter=",", comments=None, ndmin=2)
         except (ValueError, OSError, zipfile.BadZipFile, zlib.error) as error:
-            raise GXError(
-                f"Cannot read {path}: {error} It must be UTF-8 lines of numbers and commas."
-            ) from error
+            raise GXError(f"Cannot read {path}: {error} It must be UTF-8 lines of numbers and commas.") from error
         if rows is not None and len(values) != rows:
-            raise GXError(
-                f"{path} has {len(values)} lines where the other files call for {rows}. Restore it."
-            )
-        if (
-            whole
-            and (odd := np.flatnonzero(~((abs(values) < 2**53) & (values == values.round())).all(1))).size
-        ):
+            raise GXError(f"{path} has {len(values)} lines where the other files call for {rows}. Restore it.")
+        if whole and (odd := np.flatnonzero(~((abs(values) < 2**53) & (values == values.round())).all(1))).size:
             raise GXError(f"{path} must hold whole numbers, but line {odd[0] + 1} has {values[odd[0]]}.")
         return values.astype(np.int64 if whole else np.float32)
 
@@ -83,12 +74,8 @@ def _sets(root: Path, name: str | None) -> Iterator[TUFiles]:
         try:
             archive = zipfile.ZipFile(path)
         except (OSError, zipfile.BadZipFile) as error:
-            raise GXError(
-                f"Cannot read {path} as a zip ({error}). Replace it, or give its folder."
-            ) from error
+            raise GXError(f"Cannot read {path} as a zip ({error}). Replace it, or give its folder.") from error
         for member in archive.namelist():
             inside = zipfile.Path(archive, member)
             if member.endswith(MARK) and not inside.name.startswith("."):
-                yield TUFiles(
-                    zipfile.Path(archive, member.removesuffix(inside.name)), inside.name.removesuffix(MARK)
-                )
+                yield TUFiles(zipfile.Path(archive, member.removesuffix(inside.name)), inside.name.removesuffix(MARK))

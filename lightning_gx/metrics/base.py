@@ -28,9 +28,7 @@ class GraphMetric(Metric):
         values = self.per_graph(*args, **kwargs).double()
         undefined = values.isnan()
         defined = values.masked_fill(undefined, 0)
-        self.sums = self.sums + torch.stack(
-            [torch.ones_like(values), undefined, defined, defined.square()]
-        ).sum(1)
+        self.sums = self.sums + torch.stack([torch.ones_like(values), undefined, defined, defined.square()]).sum(1)
 
     def compute(self) -> dict[str, Tensor]:
         graphs, undefined, total, squares = self.sums

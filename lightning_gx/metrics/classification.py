@@ -15,12 +15,8 @@ def classification_scores(logits: Tensor, labels: Tensor, class_weights: Tensor)
     predicted, probabilities = logits.argmax(1), logits.softmax(1)
     result = {
         "loss": float(F.cross_entropy(logits, labels, class_weights.double())),
-        "accuracy": float(
-            scores.multiclass_accuracy(predicted, labels, num_classes, "micro", validate_args=False)
-        ),
-        "f1": float(
-            scores.multiclass_f1_score(predicted, labels, num_classes, "weighted", validate_args=False)
-        ),
+        "accuracy": float(scores.multiclass_accuracy(predicted, labels, num_classes, "micro", validate_args=False)),
+        "f1": float(scores.multiclass_f1_score(predicted, labels, num_classes, "weighted", validate_args=False)),
     }
     present = labels.unique().tolist()
     if len(present) > 1 and probabilities.isfinite().all():

@@ -15,11 +15,7 @@ Normalise = Literal["max", "sum"]
 def binarise(scores: Tensor, graphs: Batch, threshold: float = 0.01, normalise: Normalise = "max") -> Tensor:
     """Clip at 0, divide a graph's maps by their joint maximum or sum, and switch on what is above `threshold`."""
     scores = scores.relu()
-    scale = (
-        segments.maximum(scores.amax(1), graphs)
-        if normalise == "max"
-        else segments.total(scores.sum(1), graphs)
-    )
+    scale = segments.maximum(scores.amax(1), graphs) if normalise == "max" else segments.total(scores.sum(1), graphs)
     return scores > threshold * scale[graphs.batch, None]
 
 

@@ -33,9 +33,7 @@ class TopNodes(NamedTuple):
     bounds: Tensor
 
 
-def top_nodes(
-    scores: Tensor, attributes: Tensor, graphs: Batch, predicted: Tensor, labels: Tensor, k: int
-) -> TopNodes:
+def top_nodes(scores: Tensor, attributes: Tensor, graphs: Batch, predicted: Tensor, labels: Tensor, k: int) -> TopNodes:
     """Keep the `k` highest-scoring nodes of each correctly classified graph, breaking ties by seeded noise.
 
     Args:

@@ -33,9 +33,7 @@ class GraphClassifier(pl.LightningModule):
         self.balanced = class_weights == "balanced"
         weights = [1.0] * num_classes if class_weights is None or self.balanced else class_weights
         if isinstance(weights, str) or len(weights) != num_classes:
-            raise GXError(
-                f'class_weights is "balanced" or {num_classes} numbers, one per class, not {class_weights}.'
-            )
+            raise GXError(f'class_weights is "balanced" or {num_classes} numbers, one per class, not {class_weights}.')
         self.class_weights: Tensor
         self.register_buffer("class_weights", torch.tensor(weights, dtype=torch.float32))
         self._seen: dict[str, dict[int, list[tuple[Tensor, Tensor]]]] = {}
@@ -55,9 +53,7 @@ class GraphClassifier(pl.LightningModule):
     def on_train_start(self) -> None:
         if self.balanced:
             with torch.random.fork_rng([]):  # A shuffling loader draws from the global generator.
-                labels = torch.cat(
-                    [batch.y.flatten().long().cpu() for batch in runs.loader_of(self.trainer, "train")]
-                )
+                labels = torch.cat([batch.y.flatten().long().cpu() for batch in runs.loader_of(self.trainer, "train")])
             labels = torch.cat(runs.gather(self.trainer, labels[: self._real("train", 0)]))
             counts = labels.bincount(minlength=self.num_classes)
             self.class_weights.copy_(len(labels) / (self.num_classes * counts.clamp(min=1)))
@@ -112,9 +108,7 @@ class GraphClassifier(pl.LightningModule):
             suffix = f"/dataloader_idx_{loader}" if len(seen) > 1 else ""
             for name, value in classification_scores(logits, labels, self.class_weights.cpu()).items():
                 shown = stage == "val" and name in ("loss", "auroc")
-                self.log(
-                    f"{stage}/{name}{suffix}", value, prog_bar=shown, sync_dist=True, add_dataloader_idx=False
-                )
+                self.log(f"{stage}/{name}{suffix}", value, prog_bar=shown, sync_dist=True, add_dataloader_idx=False)
 
 
 class GCNClassifier(GraphClassifier):

@@ -118,9 +118,7 @@ class GIN(Network):
     def matrix(self, edge_index: Tensor, num_nodes: int, dtype: torch.dtype) -> SparseMatrix:
         source, target = _with_loops(edge_index, num_nodes)
         receivers = edge_index[1]
-        degree = (
-            receivers.new_zeros(num_nodes).scatter_add_(0, receivers, torch.ones_like(receivers)).to(dtype)
-        )
+        degree = receivers.new_zeros(num_nodes).scatter_add_(0, receivers, torch.ones_like(receivers)).to(dtype)
         values = torch.cat([degree.index_select(0, receivers).reciprocal_(), torch.ones_like(degree)])
         return SparseMatrix.from_entries(target, source, values, (num_nodes, num_nodes))
 

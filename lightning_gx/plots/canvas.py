@@ -111,9 +111,7 @@ def write_labels(panel: Image.Image, points: np.ndarray, labels: Sequence[str], 
             continue
         for dx, dy in (0, gap + 7), (0, -gap - 7), (gap + half + 3, 0), (-gap - half - 3, 0):
             u, v = min(max(x + dx, half + 1), panel.width - half - 1), y + dy
-            clashes = (
-                abs(u - a) < half + w + 3 and abs(v - b) < 13 for (a, b), w in zip(taken, widths, strict=True)
-            )
+            clashes = (abs(u - a) < half + w + 3 and abs(v - b) < 13 for (a, b), w in zip(taken, widths, strict=True))
             if 6 <= v <= panel.height - 6 and not any(clashes):
                 pen.text((u, v), label, INK, font(11), "mm", stroke_width=2, stroke_fill="white")
                 taken.append((u, v))

@@ -13,9 +13,7 @@ from lightning_gx.plots.glossary import term
 MARKERS = "osD^vPX"  # seven shapes by six colours: no two explainers look alike, in grey either
 
 
-def fidelity_curves(
-    shares: ArrayLike, plus: Mapping[str, ArrayLike], minus: Mapping[str, ArrayLike]
-) -> Figure:
+def fidelity_curves(shares: ArrayLike, plus: Mapping[str, ArrayLike], minus: Mapping[str, ArrayLike]) -> Figure:
     """Fid+ and Fid− against the share of nodes, with `random` as a dashed black reference.
 
     Args:

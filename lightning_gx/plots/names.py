@@ -19,9 +19,7 @@ def painter(pos: np.ndarray, edges: np.ndarray, labels: Sequence[str]) -> Painte
     row, column = np.divmod(np.arange(rows * COLUMNS), COLUMNS)
     # Rows are staggered, so that few edges run straight through other tags.
     places = np.stack([(column + 0.5 + row % 2 / 2) * WIDTH, (row + 0.5) * HEIGHT], 1)
-    wanted = places.min(0) + (pos - pos.min(0)) / np.maximum(np.ptp(pos, axis=0), 1e-9) * np.ptp(
-        places, axis=0
-    )
+    wanted = places.min(0) + (pos - pos.min(0)) / np.maximum(np.ptp(pos, axis=0), 1e-9) * np.ptp(places, axis=0)
     points = places[linear_sum_assignment(((wanted[:, None] - places) ** 2).sum(2))[1]]
 
     size = int((COLUMNS + 0.5) * WIDTH), rows * HEIGHT

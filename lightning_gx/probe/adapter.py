@@ -51,9 +51,7 @@ class Adapter:
     def __post_init__(self) -> None:
         for name, choices in (("output", get_args(Output)), ("baseline", get_args(Baseline))):
             if getattr(self, name) not in choices:
-                raise GXError(
-                    f"ModelAdapter's {name} is one of {', '.join(choices)}, not {getattr(self, name)!r}."
-                )
+                raise GXError(f"ModelAdapter's {name} is one of {', '.join(choices)}, not {getattr(self, name)!r}.")
         if isinstance(self.layers, str):
             self.layers = [self.layers]
 
@@ -76,9 +74,7 @@ class Adapter:
                 by_name = isinstance(self.select, str) and not isinstance(result, Mapping)
                 result = getattr(result, str(self.select)) if by_name else _members(result)[self.select]
             except (LookupError, AttributeError) as error:
-                raise GXError(
-                    f"ModelAdapter(select={self.select!r}) is not in {_described(result)}."
-                ) from error
+                raise GXError(f"ModelAdapter(select={self.select!r}) is not in {_described(result)}.") from error
         if not isinstance(result, Tensor) or not result.is_floating_point():
             raise GXError(
                 f"The model returned {_described(result)}, not a tensor of class scores. Name the prediction with "
@@ -99,8 +95,7 @@ def _by_signature(target: Any) -> Callable[[Batch], Any]:
     parameters = [
         parameter
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        and parameter.name != "self"
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and parameter.name != "self"
     ]
     required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
     if len(required) <= 1 and "edge_index" not in (parameter.name for parameter in parameters):
@@ -138,9 +133,7 @@ def _find(name: str, look: Callable[[], Any]) -> Any:
     try:
         return look()
     except (ImportError, AttributeError, ValueError) as error:
-        raise GXError(
-            f"ModelAdapter(call={name!r}) is neither part of the model nor importable: {error}"
-        ) from error
+        raise GXError(f"ModelAdapter(call={name!r}) is neither part of the model nor importable: {error}") from error
 
 
 def _members(result: Any) -> Any:

@@ -36,9 +36,7 @@ def attention(step: Step, weighting: Weighting) -> Backward:
     """GATConv, GATv2Conv: with the attention held fixed, a weighted layer."""
     layer, arguments = step.op, _arguments(step)
     _, ((source, target), alpha) = layer(**{**arguments, "return_attention_weights": True})
-    linear = next(
-        found for name in ("lin", "lin_src", "lin_l") if (found := getattr(layer, name, None)) is not None
-    )
+    linear = next(found for name in ("lin", "lin_src", "lin_l") if (found := getattr(layer, name, None)) is not None)
 
     def fixed(x: Tensor, transform: Transform) -> Tensor:
         heads = F.linear(x, transform(linear.weight)).view(len(x), layer.heads, -1)

@@ -28,9 +28,7 @@ def unpack(batch: Any, label: int | str | None = None) -> Batch:
     if label is not None:
         key = f"member_{list(members).index(label)}" if members and label in members else label
         if key not in graphs._slice_dict:
-            raise GXError(
-                f"ModelAdapter(label={label!r}) is not in the batch, which has: {', '.join(graphs.keys())}."
-            )
+            raise GXError(f"ModelAdapter(label={label!r}) is not in the batch, which has: {', '.join(graphs.keys())}.")
         graphs.y, graphs._slice_dict["y"], graphs._inc_dict["y"] = graphs[key], graphs._slice_dict[key], None
     return graphs
 
@@ -87,9 +85,7 @@ def labels_of(graphs: Batch, num_classes: int, task: int | None) -> Tensor | Non
     elif y.shape[1] == num_classes and torch.allclose(y.sum(1), y.new_ones(1)):  # One-hot or soft labels.
         y = y.argmax(1).double()
     elif y.shape[1] > 1:
-        raise GXError(
-            f"Each graph has {y.shape[1]} labels. Choose the one to explain with ModelAdapter(task=...)."
-        )
+        raise GXError(f"Each graph has {y.shape[1]} labels. Choose the one to explain with ModelAdapter(task=...).")
     y = y.flatten()
     wrong = ~y.isnan() & ((y != y.round()) | (y < 0) | (y >= num_classes))
     if wrong.any():
@@ -107,9 +103,7 @@ def _check(data: Any) -> None:
             "takes the result."
         )
     if not isinstance(data, Data):
-        raise GXError(
-            f"Expected PyG graphs (Data or Batch, alone or in a tuple or dict), not {type(data).__name__}."
-        )
+        raise GXError(f"Expected PyG graphs (Data or Batch, alone or in a tuple or dict), not {type(data).__name__}.")
     for name in ("x", "edge_index"):
         if not isinstance(data.get(name), Tensor):
             raise GXError(
@@ -117,9 +111,7 @@ def _check(data: Any) -> None:
                 "the edges in edge_index, and have the model read them there."
             )
     if data.edge_index.dim() != 2:
-        raise GXError(
-            "Dense batches are not supported. Load the graphs with torch_geometric.loader.DataLoader."
-        )
+        raise GXError("Dense batches are not supported. Load the graphs with torch_geometric.loader.DataLoader.")
 
 
 def _with_members(members: dict, kind: type) -> Batch:
@@ -136,9 +128,7 @@ def _with_members(members: dict, kind: type) -> Batch:
 
 
 def _fits(graphs: Batch, key: str, known: dict) -> bool:
-    if key in ("batch", "ptr", "num_nodes") or key.removesuffix("_batch").removesuffix(
-        "_ptr"
-    ) in known.keys() - {key}:
+    if key in ("batch", "ptr", "num_nodes") or key.removesuffix("_batch").removesuffix("_ptr") in known.keys() - {key}:
         return True
     value, slices = graphs[key], known.get(key)
     if isinstance(value, Tensor) and isinstance(slices, Tensor) and slices.dim() == 1:
@@ -163,11 +153,7 @@ def _infer_slices(graphs: Batch, keys: list[str]) -> None:
             continue
         numbers = isinstance(value, Tensor) and batches.holds_node_numbers(key)
         length = value.shape[-1] if numbers and isinstance(value, Tensor) else len(value)
-        if (
-            length == len(owner)
-            and isinstance(value, Tensor)
-            and ("edge" in key or length not in (ptr[-1], count))
-        ):
+        if length == len(owner) and isinstance(value, Tensor) and ("edge" in key or length not in (ptr[-1], count)):
             graphs[key], slices = value[..., order] if numbers else value[order], edge_ptr
         elif length == count:
             slices = ptr if isinstance(value, Tensor) and length == ptr[-1] else torch.arange(count + 1)

@@ -28,13 +28,9 @@ def activations(tape: Tape, model: nn.Module, names: list[str] | None) -> list[t
             raise GXError(f"No layer named {', '.join(sorted(missing))} ran. These did: {ran}.")
     else:
         # A layer between two sets of nodes, such as AttentiveFP's readout, has no row per node.
-        found = [
-            (paths[m], step) for m, step in tape.results if passes_messages(m) and not _is_bipartite(step)
-        ]
+        found = [(paths[m], step) for m, step in tape.results if passes_messages(m) and not _is_bipartite(step)]
         if not found:
-            raise GXError(
-                "The model ran no MessagePassing layer. Name its graph layers with ModelAdapter(layers=...)."
-            )
+            raise GXError("The model ran no MessagePassing layer. Name its graph layers with ModelAdapter(layers=...).")
     readers = defaultdict(list)
     for step in tape.steps:
         for source in step.inputs:
@@ -67,9 +63,7 @@ def _activated(step: Step, readers: dict[Step, list[Step]]) -> Step:
         following = [reader for reader in same_shape if reader.name in operations.ACTIVATIONS]
         if not following and not any(passes_messages(reader.op) for reader in readers[step]):
             following = [
-                r
-                for r in same_shape
-                if r.name in BEFORE_ACTIVATION or isinstance(r.op, operations.NORM_LAYERS)
+                r for r in same_shape if r.name in BEFORE_ACTIVATION or isinstance(r.op, operations.NORM_LAYERS)
             ]
         if not following:
             break

@@ -62,9 +62,7 @@ class Objective:
 
 
 OBJECTIVES = {
-    "balanced": Objective(
-        balanced_gradient, start=0, sharpness=1, noise=1.5, steps=100, lr=0.2, early_stop=False
-    ),
+    "balanced": Objective(balanced_gradient, start=0, sharpness=1, noise=1.5, steps=100, lr=0.2, early_stop=False),
     "paper": Objective(paper_gradient, start=1, sharpness=10, noise=0, steps=1000, lr=0.01, early_stop=True),
 }
 
@@ -94,9 +92,7 @@ class Search:
         clean = torch.sigmoid(objective.sharpness * theta)
         mask = torch.sigmoid(objective.sharpness * theta + self._noise(number)) if objective.noise else clean
         mask = mask.detach().requires_grad_()
-        logits = self._network(
-            torch.addcmul(self._baseline, mask[:, None].to(self._change.dtype), self._change)
-        )
+        logits = self._network(torch.addcmul(self._baseline, mask[:, None].to(self._change.dtype), self._change))
         gradient = objective.gradient(probe, self._target, mask, logits)
         gradient = gradient * mask.detach() * (1 - mask.detach()) * objective.sharpness
         weight: Tensor | float = 4 / (number + 4) if objective.noise else 1.0

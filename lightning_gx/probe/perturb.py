@@ -51,9 +51,7 @@ def without_each_node(probe: Probe) -> Tensor:
 
 
 @torch.no_grad()
-def _copies(
-    probe: Probe, graph: Tensor, is_removed: Callable[[Tensor, Tensor], Tensor], delete: bool
-) -> Tensor:
+def _copies(probe: Probe, graph: Tensor, is_removed: Callable[[Tensor, Tensor], Tensor], delete: bool) -> Tensor:
     """Logits for copies of the graphs `graph`. `is_removed` is given each node's copy and its original node."""
     results, on_host = [], graph.cpu()
     for run in runs(segments.sizes(probe.graphs).cpu()[on_host], graph.device):

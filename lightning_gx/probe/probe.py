@@ -70,9 +70,7 @@ class Probe:
     def tiled(self, most: int) -> tuple["Probe", int]:
         """The batch repeated as often as fits in one pass, but at `most` times, and how often that is."""
         copies = min(most, nodes_per_pass(self.features.device) // len(self.features))
-        return (
-            (self, 1) if copies < 2 else (self.take(torch.arange(len(self.logits)).repeat(copies))[0], copies)
-        )
+        return (self, 1) if copies < 2 else (self.take(torch.arange(len(self.logits)).repeat(copies))[0], copies)
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, the first time that anyone asks for `key`."""
@@ -87,9 +85,7 @@ class Probe:
     def labels(self) -> Tensor:
         """`[graphs]`; -1 for a graph whose label is NaN."""
         if self._labels is None:
-            raise GXError(
-                "This needs labels, and the graphs have no y. Name their field with ModelAdapter(label=...)."
-            )
+            raise GXError("This needs labels, and the graphs have no y. Name their field with ModelAdapter(label=...).")
         return self._labels
 
     def targets(self, target: Target) -> list[Tensor]:
@@ -98,9 +94,7 @@ class Probe:
         if target == "all":
             return [self.targets(number)[0] for number in range(num_classes)]
         if target == "label":
-            return self.shared(
-                target, lambda: [self.labels.where(self.labels != inputs.UNLABELLED, predicted)]
-            )
+            return self.shared(target, lambda: [self.labels.where(self.labels != inputs.UNLABELLED, predicted)])
         if target == "predicted":
             return self.shared(target, lambda: [predicted])
         if isinstance(target, str) or target not in range(num_classes):
@@ -205,9 +199,7 @@ class Probe:
         if only is not None:
             position = -1 if isinstance(only, str) else only
             if not -len(found) <= position < len(found):
-                raise GXError(
-                    f"There is no layer {only}: the graph layers are {', '.join(name for name, _ in found)}."
-                )
+                raise GXError(f"There is no layer {only}: the graph layers are {', '.join(name for name, _ in found)}.")
             found = [found[position]]
         for name, step in found:
             if step.value.dim() < 2 or len(step.value) != len(self.features):
@@ -219,16 +211,10 @@ class Probe:
 
     def _gradients(self, target: Tensor, steps: list[Step]) -> dict[Step, Tensor]:
         logit = _differentiable(self._pass).logits.gather(1, target[:, None]).sum()
-        found = torch.autograd.grad(
-            logit, [step.site for step in steps], retain_graph=True, allow_unused=True
-        )
+        found = torch.autograd.grad(logit, [step.site for step in steps], retain_graph=True, allow_unused=True)
         if found[0] is None:
-            raise GXError(
-                f"The prediction has no gradient with respect to {steps[0].owner or 'x'}. Is it detached?"
-            )
-        return {
-            step: torch.zeros_like(step.value) if grad is None else grad for step, grad in zip(steps, found)
-        }
+            raise GXError(f"The prediction has no gradient with respect to {steps[0].owner or 'x'}. Is it detached?")
+        return {step: torch.zeros_like(step.value) if grad is None else grad for step, grad in zip(steps, found)}
 
 
 def _differentiable(forward: Pass) -> Pass:

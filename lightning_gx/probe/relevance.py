@@ -56,9 +56,7 @@ def through(function: Transform, x: Tensor, weighting: Weighting) -> Transform:
     return (lambda relevance: engine(None, relevance)) if weighting.negated else engine
 
 
-def aggregate_then_update(
-    x: Tensor, aggregate: Transform, update: Transform, weighting: Weighting
-) -> rules.Backward:
+def aggregate_then_update(x: Tensor, aggregate: Transform, update: Transform, weighting: Weighting) -> rules.Backward:
     """For a layer of GIN's form, update(aggregate(x))."""
     to_nodes = weighting.through_sum([x], aggregate)
     to_aggregate = through(update, aggregate(x.detach()), weighting)

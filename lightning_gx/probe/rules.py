@@ -74,9 +74,7 @@ def prepare(step: Step, weighting: Weighting) -> Backward:
     """Apply the step's rule, or say that there is none."""
     rule = rule_for(step.op) if isinstance(step.op, nn.Module) else _operation_rule(step)
     if rule is None:
-        what = (
-            f"the layer {step.owner}" if isinstance(step.op, nn.Module) else f"{step.name!r} in {step.owner}"
-        )
+        what = f"the layer {step.owner}" if isinstance(step.op, nn.Module) else f"{step.name!r} in {step.owner}"
         raise GXError(
             f"Excitation backprop and GraphLRP have no rule for {what}. Give that layer one with "
             "lightning_gx.register_rule, or use a gradient explainer such as GradCAM."
@@ -86,9 +84,7 @@ def prepare(step: Step, weighting: Weighting) -> Backward:
 
 def _linear(step: Step, weighting: Weighting) -> Backward:
     weight = step.argument(1, "weight")
-    return listed(
-        weighting.through_weights(step.inputs[0].value, lambda x, transform: step.op(x, transform(weight)))
-    )
+    return listed(weighting.through_weights(step.inputs[0].value, lambda x, transform: step.op(x, transform(weight))))
 
 
 def _moved(step: Step, weighting: Weighting) -> Backward:

@@ -41,9 +41,7 @@ class Weighting:
         share = _in_proportion(_total(outputs), parts, self.epsilon)
         return lambda relevance: _total(share(relevance))
 
-    def through_sum(
-        self, xs: Sequence[Tensor], aggregate: Callable[..., Tensor]
-    ) -> Callable[[Tensor], list[Tensor]]:
+    def through_sum(self, xs: Sequence[Tensor], aggregate: Callable[..., Tensor]) -> Callable[[Tensor], list[Tensor]]:
         """Relevance through a sum, mean or maximum: among the terms that have the aggregate's sign."""
 
         def side(terms: Sequence[Tensor]) -> Callable[[Tensor], list[Tensor]]:

@@ -44,17 +44,13 @@ def stand_ins(model: nn.Module, replace: Callable[[Tensor], Tensor]) -> Iterator
     def stand_in(tensor: Tensor | None) -> Tensor | None:
         if tensor is not None and id(tensor) not in replaced:
             new = replace(tensor)
-            replaced[id(tensor)] = (
-                nn.Parameter(new, requires_grad=False) if isinstance(tensor, nn.Parameter) else new
-            )
+            replaced[id(tensor)] = nn.Parameter(new, requires_grad=False) if isinstance(tensor, nn.Parameter) else new
         return None if tensor is None else replaced[id(tensor)]
 
     originals = [(module, module.__dict__) for module in model.modules()]
     try:
         for module, attributes in originals:
-            copied = {
-                key: value.copy() if _is_registry(key, value) else value for key, value in attributes.items()
-            }
+            copied = {key: value.copy() if _is_registry(key, value) else value for key, value in attributes.items()}
             for registry in ("_parameters", "_buffers"):
                 copied[registry] = {name: stand_in(tensor) for name, tensor in attributes[registry].items()}
             copied["training"] = False
@@ -82,9 +78,7 @@ def own_randomness(device: torch.device) -> Iterator[None]:
 
 def _frozen(tensor: Tensor) -> Tensor:
     if nn.parameter.is_lazy(tensor):
-        raise GXError(
-            "The model has lazy layers with no weights yet. Train it, load it or call it once first."
-        )
+        raise GXError("The model has lazy layers with no weights yet. Train it, load it or call it once first.")
     # Buffers may be written to, and what was made in inference mode cannot enter a backward pass.
     shared = isinstance(tensor, nn.Parameter) and not tensor.is_inference()
     return tensor.detach() if shared else tensor.detach().clone()

@@ -14,9 +14,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from lightning_gx.kernels import SparseMatrix
 
 MOST_MATRICES = 8
-HOOKS = [
-    f"_{step}_forward_{when}hooks" for step in ("propagate", "message", "aggregate") for when in ("pre_", "")
-]
+HOOKS = [f"_{step}_forward_{when}hooks" for step in ("propagate", "message", "aggregate") for when in ("pre_", "")]
 
 
 def speed_up(layer: nn.Module, matrices: dict) -> None:
@@ -30,16 +28,10 @@ def speed_up(layer: nn.Module, matrices: dict) -> None:
     def applies(edge_index: Any, x: Any, weight: Tensor | None) -> bool:
         constant = weight is None or (weight.dim() == 1 and not weight.requires_grad)
         watched = layer.explain or any(getattr(layer, hooks) for hooks in HOOKS)
-        plain = (
-            type(edge_index) is Tensor
-            and edge_index.dtype == torch.long
-            and edge_index.layout == torch.strided
-        )
+        plain = type(edge_index) is Tensor and edge_index.dtype == torch.long and edge_index.layout == torch.strided
         return plain and constant and isinstance(x, Tensor) and x.dim() == 2 and not watched
 
-    def matrix(
-        edge_index: Tensor, weight: Tensor | None, x: Tensor, norm: tuple | None = None
-    ) -> SparseMatrix:
+    def matrix(edge_index: Tensor, weight: Tensor | None, x: Tensor, norm: tuple | None = None) -> SparseMatrix:
         key = (
             edge_index,
             edge_index._version,
@@ -70,14 +62,10 @@ def speed_up(layer: nn.Module, matrices: dict) -> None:
         out = layer.lin(adjacency @ x) if x.shape[1] < layer.out_channels else adjacency @ layer.lin(x)
         return out if layer.bias is None else out + layer.bias
 
-    layer.__dict__.update(
-        {"forward": sparse_gcn} if type(layer) is GCNConv else {"propagate": sparse_propagate}
-    )
+    layer.__dict__.update({"forward": sparse_gcn} if type(layer) is GCNConv else {"propagate": sparse_propagate})
 
 
-def _matrix(
-    edge_index: Tensor, weight: Tensor | None, x: Tensor, mean: bool, norm: tuple | None
-) -> SparseMatrix:
+def _matrix(edge_index: Tensor, weight: Tensor | None, x: Tensor, mean: bool, norm: tuple | None) -> SparseMatrix:
     if norm is not None:
         edge_index, weight = gcn_norm(edge_index, weight, len(x), *norm, dtype=x.dtype)
     source, target = edge_index

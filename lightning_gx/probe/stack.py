@@ -35,11 +35,7 @@ class Stack:
 
 def graph_linear(x: Tensor, matrix: SparseMatrix, weight: Tensor, bias: Tensor) -> Tensor:
     """M x weightᵀ + bias, aggregating on the narrower side."""
-    return (
-        dense(matrix @ x, weight, bias)
-        if weight.shape[1] <= len(weight)
-        else (matrix @ dense(x, weight)).add_(bias)
-    )
+    return dense(matrix @ x, weight, bias) if weight.shape[1] <= len(weight) else (matrix @ dense(x, weight)).add_(bias)
 
 
 class StackRunner:
@@ -96,10 +92,7 @@ class StackRunner:
         outgoing = self._stack.matrix.T
         counts = outgoing.ptr.diff()[reached]
         pair = torch.repeat_interleave(counts)
-        entry = (
-            torch.arange(len(pair), device=pair.device)
-            + (outgoing.ptr[reached] - counts.cumsum(0) + counts)[pair]
-        )
+        entry = torch.arange(len(pair), device=pair.device) + (outgoing.ptr[reached] - counts.cumsum(0) + counts)[pair]
         keys, order = (owner[pair] * outgoing.width + outgoing.columns[entry]).sort(stable=True)
         keys, repeats = keys.unique_consecutive(return_counts=True)
         ptr = torch.cat([repeats.new_zeros(1), repeats.cumsum(0)])

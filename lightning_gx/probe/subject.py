@@ -40,9 +40,7 @@ class Subject:
             self._has_embeddings |= isinstance(module, nn.Embedding | nn.EmbeddingBag)
             if module is not model and not isinstance(module, torch.jit.ScriptModule):
                 shortcuts.speed_up(module, matrices)
-                tape.watch(
-                    module, path, whole=layers.passes_messages(module) or rules.rule_for(module) is not None
-                )
+                tape.watch(module, path, whole=layers.passes_messages(module) or rules.rule_for(module) is not None)
         self._call = adapter.caller(model)
         self._embedded: dict[int, torch.Size] | None = None  # The shape per node of each embedding.
         self._may_squash = adapter.output != "logits"
@@ -95,10 +93,7 @@ class Subject:
         cast = {
             key: value.to(self.dtype)
             for key, value in graphs._store.items()
-            if isinstance(value, Tensor)
-            and value.is_floating_point()
-            and value.dtype != self.dtype
-            and key != "x"
+            if isinstance(value, Tensor) and value.is_floating_point() and value.dtype != self.dtype and key != "x"
         }
         return shallow_copy(graphs, **cast, x=x)
 
@@ -120,20 +115,14 @@ class Subject:
         output = outputs.per_graph(found[0] if found else result, graphs.num_graphs, len(graphs.x))
         if task is not None:
             if not 0 <= task < output.shape[1]:
-                raise GXError(
-                    f"ModelAdapter(task={task}) is not one of the model's {output.shape[1]} outputs."
-                )
+                raise GXError(f"ModelAdapter(task={task}) is not one of the model's {output.shape[1]} outputs.")
             output = output[:, task : task + 1]
         elif found and "sigmoid" in found[1] and output.shape[1] > 1:
             raise GXError(
                 f"The model ends in {output.shape[1]} sigmoids, which are separate tasks and not classes. Choose one "
                 "with ModelAdapter(task=...)."
             )
-        return (
-            outputs.from_probabilities(output, kind)
-            if not found and kind in ("probs", "log_probs")
-            else output
-        )
+        return outputs.from_probabilities(output, kind) if not found and kind in ("probs", "log_probs") else output
 
 
 @contextmanager

@@ -138,9 +138,7 @@ class Tape(TorchFunctionMode):
         self._found[id(step.value)] = step
         return step
 
-    def _call(
-        self, module: nn.Module, label: str, whole: bool, forward: Callable, args: tuple, kwargs: dict
-    ) -> Any:
+    def _call(self, module: nn.Module, label: str, whole: bool, forward: Callable, args: tuple, kwargs: dict) -> Any:
         self._owners.append(label)
         self.__exit__(None, None, None)
         try:
@@ -164,11 +162,7 @@ def watch(module: nn.Module, path: str, whole: bool) -> None:
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         tape = _recording.get()
-        return (
-            forward(*args, **kwargs)
-            if tape is None
-            else tape._call(module, label, whole, forward, args, kwargs)
-        )
+        return forward(*args, **kwargs) if tape is None else tape._call(module, label, whole, forward, args, kwargs)
 
     watched.__wrapped__ = forward  # type: ignore[attr-defined]
     module.__dict__["forward"] = watched

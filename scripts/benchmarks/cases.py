@@ -61,9 +61,7 @@ class Bench:
         torch.manual_seed(0)
         return gx.GINClassifier(features, 2).to(self.device).eval()
 
-    def trainer(
-        self, callbacks: Sequence[Any] = (), max_epochs: int = 1, validate: bool = False
-    ) -> pl.Trainer:
+    def trainer(self, callbacks: Sequence[Any] = (), max_epochs: int = 1, validate: bool = False) -> pl.Trainer:
         quiet: dict[str, Any] = dict.fromkeys(
             ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
         )
@@ -109,9 +107,7 @@ def gradients(bench: Bench) -> Iterator[Case]:
     net, few = peers.twin(model), spaced(graphs, 200)
     for name, data in ((f"{graphs.num_graphs:,}", graphs), ("32", spaced(graphs, 32))):
         ours, ways = scores(gx.Saliency(), model, data, "all"), by_size(partial(peers.saliency, net), data)
-        yield Case(
-            f"Saliency, both classes, {name} molecules", ours, "autograd on PyG layers", ways, equal=True
-        )
+        yield Case(f"Saliency, both classes, {name} molecules", ours, "autograd on PyG layers", ways, equal=True)
     ways = {"graph by graph": partial(peers.captum_saliency, net, cut(few, 1))}
     yield Case(
         "Saliency, both classes, 200 molecules",
@@ -160,9 +156,7 @@ def masks(bench: Bench) -> Iterator[Case]:
             peers.gnn_explainer, peers.twin(gin), cut(cells, 1) if on_cpu else [cells], 100
         )
     }
-    yield Case(
-        f"GNNExplainer, 100 steps, {cells.num_graphs} cell graphs", scores(explainer, gin, cells), "PyG", ways
-    )
+    yield Case(f"GNNExplainer, 100 steps, {cells.num_graphs} cell graphs", scores(explainer, gin, cells), "PyG", ways)
 
 
 def own_model(bench: Bench) -> Iterator[Case]:
@@ -235,9 +229,7 @@ def training(bench: Bench) -> Iterator[Case]:
 
     def run(names: Sequence[str]) -> None:
         pl.seed_everything(0, verbose=False)
-        bench.trainer([getattr(gx, name)() for name in names], 5, validate=True).fit(
-            gx.GCNClassifier(75, 2), data
-        )
+        bench.trainer([getattr(gx, name)() for name in names], 5, validate=True).fit(gx.GCNClassifier(75, 2), data)
 
     yield Case(
         "5 epochs with the default callbacks",
@@ -251,9 +243,7 @@ def training(bench: Bench) -> Iterator[Case]:
 def reading(bench: Bench) -> Iterator[Case]:
     tiles = [draw_tissue("malignant", np.random.default_rng(seed))[:2] for seed in range(5)]
     grey, mask = (np.tile(layer, (3, 3)) for layer in (tiles[0][0][..., 0], tiles[0][1].astype(np.int32)))
-    mask += (mask > 0) * np.kron(1000 * np.arange(9).reshape(3, 3), np.ones_like(tiles[0][1])).astype(
-        np.int32
-    )
+    mask += (mask > 0) * np.kron(1000 * np.arange(9).reshape(3, 3), np.ones_like(tiles[0][1])).astype(np.int32)
     ways = {"": lambda: torch.from_numpy(peers.nuclear_attributes(grey, mask))}
     name = f"14 attributes of {len(np.unique(mask)) - 1} nuclei"
     yield Case(
@@ -307,16 +297,12 @@ def scale(bench: Bench) -> Iterator[Case]:
             partial(lambda works: [work() for work in works], works),
         )
     for count in (4000, 40_000):
-        yield Case(
-            f"Saliency, {count:,} molecules", scores(gx.Saliency(), bench.gcn, spaced(bench.molecules, count))
-        )
+        yield Case(f"Saliency, {count:,} molecules", scores(gx.Saliency(), bench.gcn, spaced(bench.molecules, count)))
 
 
 def command(bench: Bench) -> Iterator[Case]:
     def python(*args: Any) -> Work:
-        return partial(
-            subprocess.run, [sys.executable, *args], check=True, capture_output=True, cwd=bench.folder
-        )
+        return partial(subprocess.run, [sys.executable, *args], check=True, capture_output=True, cwd=bench.folder)
 
     imports = {"": python("-c", "import pytorch_lightning, torch_geometric")}
     data = [
@@ -325,9 +311,7 @@ def command(bench: Bench) -> Iterator[Case]:
     ]
     fit = python("-m", "lightning_gx", "fit", *data, "--trainer.max_epochs=1")
     fit()
-    test = python(
-        "-m", "lightning_gx", "test", "--ckpt_path", next(bench.folder.glob("runs/*/checkpoints/best.ckpt"))
-    )
+    test = python("-m", "lightning_gx", "test", "--ckpt_path", next(bench.folder.glob("runs/*/checkpoints/best.ckpt")))
     for name, work in (
         ("`import lightning_gx`", python("-c", "import lightning_gx")),
         ("`lightning-gx --help`", python("-m", "lightning_gx", "--help")),
@@ -338,6 +322,5 @@ def command(bench: Bench) -> Iterator[Case]:
 
 
 SECTIONS = {
-    section.__name__: section
-    for section in (gradients, masks, own_model, callbacks, training, reading, scale, command)
+    section.__name__: section for section in (gradients, masks, own_model, callbacks, training, reading, scale, command)
 }

@@ -30,9 +30,7 @@ class Net(pl.LightningModule):
         super().__init__()
         self.convs, self.head = nn.ModuleList(convs), head
         kinds: list[Any] = [AUROC, Accuracy, AveragePrecision, F1Score]
-        self.scores = MetricCollection(
-            [kind("multiclass", num_classes=classes, validate_args=False) for kind in kinds]
-        )
+        self.scores = MetricCollection([kind("multiclass", num_classes=classes, validate_args=False) for kind in kinds])
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
         for conv in self.convs:
@@ -67,9 +65,7 @@ def twin(model: Any) -> Net:
 
 
 def attention_net(features: int) -> Net:
-    convs = [
-        gnn.GATConv(inputs, outputs // 4, heads=4) for inputs, outputs in pairwise([features, 128, 128, 128])
-    ]
+    convs = [gnn.GATConv(inputs, outputs // 4, heads=4) for inputs, outputs in pairwise([features, 128, 128, 128])]
     return Net(convs, nn.Linear(128, 2)).eval()
 
 
@@ -106,17 +102,13 @@ def captum_saliency(net: Net, graphs: list[Batch]) -> Tensor:
     explainer = explain.Explainer(net, algorithm, "phenomenon", MODEL, node_mask_type="attributes")
     maps = []
     for graph in graphs:
-        masks = [
-            explainer(graph.x, graph.edge_index, target=graph.y.new_full([1], c)).node_mask for c in (0, 1)
-        ]
+        masks = [explainer(graph.x, graph.edge_index, target=graph.y.new_full([1], c)).node_mask for c in (0, 1)]
         maps.append(torch.stack([mask.relu().norm(dim=1) for mask in masks], 1))
     return torch.cat(maps)
 
 
 def gnn_explainer(net: Net, batches: list[Batch], steps: int) -> None:
-    explainer = explain.Explainer(
-        net, explain.GNNExplainer(epochs=steps), "model", MODEL, node_mask_type="object"
-    )
+    explainer = explain.Explainer(net, explain.GNNExplainer(epochs=steps), "model", MODEL, node_mask_type="object")
     net.requires_grad_(False)  # PyG would compute the weights' gradients too.
     for batch in batches:
         explainer(batch.x, batch.edge_index, batch=batch.batch)
@@ -132,9 +124,7 @@ def integrated_gradients(net: Net, batches: list[Batch]) -> Tensor:
             return net(x[0], batch.edge_index, batch.batch)[:, 1].sum()[None]
 
         maps.append(
-            attr.IntegratedGradients(logit)
-            .attribute(batch.x[None], internal_batch_size=1)[0]
-            .sum(1, keepdim=True)
+            attr.IntegratedGradients(logit).attribute(batch.x[None], internal_batch_size=1)[0].sum(1, keepdim=True)
         )
     return torch.cat(maps).float()
 

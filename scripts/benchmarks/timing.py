@@ -38,9 +38,7 @@ class Case:
     floor: bool = True
 
 
-HEADER = (
-    "| Work | Ours | Peer | Peer's time | Ratio | Ours / floor | Peak MB, ours / peer |\n" + "|---" * 7 + "|"
-)
+HEADER = "| Work | Ours | Peer | Peer's time | Ratio | Ours / floor | Peak MB, ours / peer |\n" + "|---" * 7 + "|"
 
 
 def run(case: Case, repeats: int, rate: float) -> str:
@@ -60,9 +58,7 @@ def run(case: Case, repeats: int, rate: float) -> str:
     ours, *peer = (statistics.median(column) for column in zip(*rounds))
     memory = " / ".join(peak_memory(work) for work in works)
     floor = f"{ours / (operations(case.ours) / rate):.1f}" if case.floor else ""
-    compared = (
-        f"{case.peer}{best and f', {best}'} | {peer[0]:.3g} s | {peer[0] / ours:.2f}x" if peer else " | | "
-    )
+    compared = f"{case.peer}{best and f', {best}'} | {peer[0]:.3g} s | {peer[0] / ours:.2f}x" if peer else " | | "
     return f"| {case.name} | {ours:.3g} s | {compared} | {floor} | {memory} |"
 
 

@@ -87,7 +87,5 @@ def test_cuda_equals_the_cpu(kind):
         model = model if kind.startswith("our") else zoo.Module(model)
         callbacks = [*(one for one in zoo.explainers() if one.name != "cam"), *zoo.measures()]
         trainer = zoo.quiet(callbacks=callbacks, accelerator=accelerator, devices=1, precision="64-true")
-        results += trainer.test(
-            model, zoo.loader(integer=kind == "embedded", dtype=torch.float64), verbose=False
-        )
+        results += trainer.test(model, zoo.loader(integer=kind == "embedded", dtype=torch.float64), verbose=False)
     assert results[1] == pytest.approx(results[0], abs=1e-3)

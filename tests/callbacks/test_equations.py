@@ -19,18 +19,14 @@ def reference(kind, model, graph):
     if kind == "our_gcn":
         return Network.gcn(model.network.layers, model.network.head, graph)
     if kind == "our_gin":
-        return Network.gin(
-            [(one.first, one.second) for one in model.network.layers], model.network.head[::2], graph
-        )
+        return Network.gin([(one.first, one.second) for one in model.network.layers], model.network.head[::2], graph)
     if kind == "gin_conv":
         return Network.gin([conv.nn[::2] for conv in model.convs], [model.head], graph)
     return Network.gcn(model.convs, model.head, graph)
 
 
 def model_of(kind, seed=0):
-    return zoo.seeded(
-        (lambda: zoo.Plain(zoo.gin_conv)) if kind == "gin_conv" else zoo.MODELS[kind], seed
-    ).double()
+    return zoo.seeded((lambda: zoo.Plain(zoo.gin_conv)) if kind == "gin_conv" else zoo.MODELS[kind], seed).double()
 
 
 def expected(kind, model, graphs, method):
@@ -40,9 +36,7 @@ def expected(kind, model, graphs, method):
 
 @pytest.mark.parametrize("signed", [True, False])
 @pytest.mark.parametrize("kind", ["our_gcn", "our_gin", "plain", "gin_conv"])
-@pytest.mark.parametrize(
-    "explainer", [e for e in zoo.explainers() if hasattr(Network, e.name)], ids=lambda e: e.name
-)
+@pytest.mark.parametrize("explainer", [e for e in zoo.explainers() if hasattr(Network, e.name)], ids=lambda e: e.name)
 def test_equals_the_dense_equations(explainer, kind, signed):
     model, graphs = model_of(kind), zoo.graphs(signed=signed, **DOUBLE)
     if (explainer.name, kind) == ("cam", "our_gin"):
@@ -58,12 +52,8 @@ def test_equals_the_dense_equations(explainer, kind, signed):
 @pytest.mark.parametrize(("rule", "epsilon", "start"), [("abs", 0, abs), ("epsilon", 0.01, float)])
 def test_other_lrp_rules(kind, rule, epsilon, start):
     model, graphs = model_of(kind), zoo.graphs(**DOUBLE)
-    wanted = expected(
-        kind, model, graphs, lambda net, c: start(net.logits[c]) * net.relevance(c, False, rule, epsilon)
-    )
-    np.testing.assert_allclose(
-        gx.GraphLRP(rule, epsilon).explain(model, graphs, "all").scores, wanted, atol=1e-11
-    )
+    wanted = expected(kind, model, graphs, lambda net, c: start(net.logits[c]) * net.relevance(c, False, rule, epsilon))
+    np.testing.assert_allclose(gx.GraphLRP(rule, epsilon).explain(model, graphs, "all").scores, wanted, atol=1e-11)
 
 
 def test_rescaled_layers_and_a_chosen_layer():
@@ -71,9 +61,7 @@ def test_rescaled_layers_and_a_chosen_layer():
     wanted = expected(
         "plain", model, graphs, lambda net, c: np.mean([m / (m.max() or 1) for m in net.layer_maps(c)], 0)
     )
-    np.testing.assert_allclose(
-        gx.GradCAMAvg(rescale=True).explain(model, graphs, "all").scores, wanted, atol=1e-10
-    )
+    np.testing.assert_allclose(gx.GradCAMAvg(rescale=True).explain(model, graphs, "all").scores, wanted, atol=1e-10)
     wanted = expected("plain", model, graphs, lambda net, c: net.layer_maps(c)[1])
     for layer in (1, -2, "convs.1"):
         np.testing.assert_allclose(gx.GradCAM(layer).explain(model, graphs, "all").scores, wanted, atol=1e-12)
@@ -88,9 +76,7 @@ def test_occlusion_with_the_mean_baseline(kind):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(
-    "conv", [gnn.GCNConv, gnn.SAGEConv, gnn.GraphConv, gnn.GATConv, gnn.GATv2Conv, zoo.gin_conv]
-)
+@pytest.mark.parametrize("conv", [gnn.GCNConv, gnn.SAGEConv, gnn.GraphConv, gnn.GATConv, gnn.GATv2Conv, zoo.gin_conv])
 def test_relevance_is_conserved_on_signed_features(conv, seed):
     model = zoo.seeded(lambda: zoo.Plain(conv), seed).double()
     for (
@@ -116,16 +102,10 @@ def test_attention_is_held_fixed():
 
     model, graph = zoo.seeded(OneLayer).double(), zoo.graphs(**DOUBLE)[0]
     _, (edges, alpha) = model.conv(graph.x, graph.edge_index, return_attention_weights=True)
-    attention = torch.zeros(graph.num_nodes, graph.num_nodes, **DOUBLE).index_put(
-        (edges[1], edges[0]), alpha[:, 0]
-    )
+    attention = torch.zeros(graph.num_nodes, graph.num_nodes, **DOUBLE).index_put((edges[1], edges[0]), alpha[:, 0])
     network = Network.gcn([model.conv], model.head, graph)
-    network = Network(
-        [("linear", attention.detach().numpy(), *network.steps[0][2:]), *network.steps[1:]], graph.x
-    )
-    np.testing.assert_allclose(
-        gx.ExcitationBackprop().explain(model, graph, 0).scores[:, 0], network.eb(0), atol=1e-12
-    )
+    network = Network([("linear", attention.detach().numpy(), *network.steps[0][2:]), *network.steps[1:]], graph.x)
+    np.testing.assert_allclose(gx.ExcitationBackprop().explain(model, graph, 0).scores[:, 0], network.eb(0), atol=1e-12)
 
 
 @pytest.mark.parametrize("explainer", zoo.explainers(), ids=lambda e: e.name)
@@ -214,9 +194,7 @@ def test_the_papers_gnn_explainer_equals_one_graph_at_a_time():
     generator = torch.Generator().manual_seed(0)
     graphs = zoo.graphs(8, **DOUBLE)
     for graph in graphs:  # The size term wins over the entropy only on large graphs.
-        graph.x = torch.cat(
-            [graph.x, torch.randn(300, zoo.FEATURES, generator=generator, **DOUBLE) + graph.x[0]]
-        )
+        graph.x = torch.cat([graph.x, torch.randn(300, zoo.FEATURES, generator=generator, **DOUBLE) + graph.x[0]])
     model.network.head.bias.data -= model(Batch.from_data_list(graphs)).detach().mean(0)
     found = gx.GNNExplainer(steps=60, lr=0.03, objective="paper").explain(model, graphs, "all")
     stops = []

@@ -28,9 +28,7 @@ class Keeper(gx.Reader):
 
 def run(model, callbacks, graphs):
     keeper = Keeper()
-    logged = zoo.quiet(callbacks=[*callbacks, keeper]).test(
-        zoo.Module(model), DataLoader(graphs, 7), verbose=False
-    )
+    logged = zoo.quiet(callbacks=[*callbacks, keeper]).test(zoo.Module(model), DataLoader(graphs, 7), verbose=False)
     return logged[0], keeper.epoch
 
 
@@ -47,9 +45,7 @@ def probabilities(model, graph, removed, baseline="zeros", delete=False):
     if not delete:
         graph.x[removed] = graph.x.mean(0) if baseline == "mean" else 0
     return (
-        model(Batch.from_data_list([graph])).detach().softmax(1)[0]
-        if graph.num_nodes
-        else torch.full((3,), math.nan)
+        model(Batch.from_data_list([graph])).detach().softmax(1)[0] if graph.num_nodes else torch.full((3,), math.nan)
     )
 
 
@@ -65,9 +61,7 @@ def test_fidelity_equals_a_loop(baseline):
         for graph in graphs:
             found = explainer.explain(model, graph, "all")
             on = found.scores > 0.01 * found.scores.max().clamp(min=0)
-            after = [
-                float(probabilities(model, graph, column, baseline).argmax() == graph.y) for column in on.T
-            ]
+            after = [float(probabilities(model, graph, column, baseline).argmax() == graph.y) for column in on.T]
             drops.append(float(found.predicted == graph.y) - np.mean(after))
         assert np.std(drops) > 0
         assert logged[f"test/fidelity/{explainer.name}"] == pytest.approx(np.mean(drops), abs=1e-6)
@@ -85,9 +79,7 @@ def test_the_curve_equals_a_loop(delete):
         ranks = found.scores[:, 0].argsort(descending=True).argsort()
         tops = [ranks < -(-graph.num_nodes * tenths // 10) for tenths in range(1, 6)]
         plus.append(np.mean([best - probabilities(model, graph, top, delete=delete)[target] for top in tops]))
-        minus.append(
-            np.mean([best - probabilities(model, graph, ~top, delete=delete)[target] for top in tops])
-        )
+        minus.append(np.mean([best - probabilities(model, graph, ~top, delete=delete)[target] for top in tops]))
     assert logged["test/fidelity_plus/input_x_gradient"] == pytest.approx(np.nanmean(plus), abs=1e-6)
     assert logged["test/fidelity_minus/input_x_gradient"] == pytest.approx(np.mean(minus), abs=1e-6)
     assert logged.get("test/fidelity_plus_undefined/input_x_gradient") == (1 if delete else None)
@@ -116,13 +108,8 @@ def test_sanity_checks_tell_explainers_apart():
     logged, _ = run(responsive(), callbacks, zoo.graphs(120, dtype=torch.float64))
     assert logged["test/randomization/first_feature"] == logged["test/attribution_auroc/first_feature"] == 1
     assert abs(logged["test/randomization/input_x_gradient"]) < 0.5
-    assert (
-        0.9 < logged["test/stability/first_feature"] < 1 and logged["test/stability/input_x_gradient"] > 0.8
-    )
-    assert (
-        abs(logged["test/stability/random"]) < 0.1
-        and abs(logged["test/attribution_auroc/random"] - 0.5) < 0.08
-    )
+    assert 0.9 < logged["test/stability/first_feature"] < 1 and logged["test/stability/input_x_gradient"] > 0.8
+    assert abs(logged["test/stability/random"]) < 0.1 and abs(logged["test/attribution_auroc/random"] - 0.5) < 0.08
 
 
 def test_noise_is_five_percent_of_each_graphs_spread():
@@ -201,9 +188,7 @@ def test_gnn_explainer_finds_the_telling_nodes_when_blank_features_predict_the_t
     for nodes in (10, 3000):
         truth = torch.arange(nodes) % 10 == 3
         graph = zoo.graphs(1, classes=2)[0]
-        graph.x = torch.stack(
-            [truth.float(), torch.rand(nodes, generator=torch.Generator().manual_seed(0))], 1
-        )
+        graph.x = torch.stack([truth.float(), torch.rand(nodes, generator=torch.Generator().manual_seed(0))], 1)
         graph.edge_index, graph.edge_attr = (
             torch.stack([torch.arange(nodes - 1), torch.arange(1, nodes)]),
             None,
@@ -226,8 +211,7 @@ def test_pygs_algorithms_run_as_ours():
     ]:
         found = gx.PyGExplainer(algorithm, **settings).explain(model, graphs)
         touching = [
-            found.edge_scores[(graphs.edge_index == node).any(0), 0].tolist()
-            for node in range(graphs.num_nodes)
+            found.edge_scores[(graphs.edge_index == node).any(0), 0].tolist() for node in range(graphs.num_nodes)
         ]
         assert found.scores[:, 0].tolist() == [max(values, default=0) for values in touching]
         assert found.edge_scores.max() > 0 and found[3].to_pyg().validate()
@@ -238,9 +222,7 @@ def test_explanation_objects():
     every, predicted = (gx.Saliency().explain(model, graphs, target) for target in ("all", "predicted"))
     assert len(every) == 6 and every.targets.tolist() == [[0, 1, 2]] * 6 and every[-1].graph_ids == ["g5"]
     torch.testing.assert_close(every.to_pyg().node_mask, predicted.scores)
-    torch.testing.assert_close(
-        every[3].to_pyg(2).node_mask, gx.Saliency().explain(model, graphs[3], 2).scores
-    )
+    torch.testing.assert_close(every[3].to_pyg(2).node_mask, gx.Saliency().explain(model, graphs[3], 2).scores)
     assert isinstance(every.to_pyg(), explain.Explanation) and every._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(gx.GXError, match='target="all"'):
         predicted.scores_for((predicted.predicted + 1) % 3)

@@ -53,9 +53,7 @@ def test_training_is_bit_identical(sanity_steps):
             "val_check_interval": 2,
             "num_sanity_val_steps": sanity_steps,
         }
-        zoo.quiet(callbacks=callbacks, max_epochs=2, **settings).fit(
-            model, zoo.loader(shuffle=True), zoo.loader(8)
-        )
+        zoo.quiet(callbacks=callbacks, max_epochs=2, **settings).fit(model, zoo.loader(shuffle=True), zoo.loader(8))
         assert not model.net.frozen.training
         return {key: value.tolist() for key, value in model.state_dict().items()}, torch.rand(1).item()
 
@@ -118,9 +116,7 @@ def test_explainers_share_one_forward_and_one_backward_pass():
 
 def test_an_explainer_alone_draws_fixed_graphs_and_runs_never_overwrite(tmp_path):
     for _ in range(2):
-        trainer = zoo.quiet(
-            callbacks=[gx.GradCAM(num_pictures=2)], max_epochs=2, default_root_dir=tmp_path / "root"
-        )
+        trainer = zoo.quiet(callbacks=[gx.GradCAM(num_pictures=2)], max_epochs=2, default_root_dir=tmp_path / "root")
         trainer.fit(model := module(), zoo.loader(), zoo.loader())
         trainer.test(model, zoo.loader())
         trainer.test(model, zoo.loader())
@@ -154,9 +150,7 @@ def test_the_other_lightning_package():
 
     callbacks = [gx.GradCAM(), gx.ExcitationBackprop(), gx.Fidelity(), gx.Sparsity()]
     trainer = zoo.quiet(other.Trainer, callbacks=callbacks)
-    assert trainer.test(Module(zoo.seeded(zoo.Plain)), zoo.loader(), verbose=False)[0] == run_test(
-        module(), callbacks
-    )
+    assert trainer.test(Module(zoo.seeded(zoo.Plain)), zoo.loader(), verbose=False)[0] == run_test(module(), callbacks)
 
 
 @pytest.mark.parametrize("package", ["pytorch_lightning", "lightning.pytorch"])
@@ -192,9 +186,7 @@ def test_several_loaders_are_scored_apart():
 
 
 @pytest.mark.parametrize("kind", ["plain", "our_gin"])
-@pytest.mark.parametrize(
-    ("precision", "tolerance"), [("bf16-mixed", 1e-6), ("64-true", 1e-5), ("bf16-true", 0.15)]
-)
+@pytest.mark.parametrize(("precision", "tolerance"), [("bf16-mixed", 1e-6), ("64-true", 1e-5), ("bf16-true", 0.15)])
 def test_precisions(kind, precision, tolerance):
     class Casting(zoo.Module):
         def test_step(self, data, batch_idx):
@@ -269,10 +261,7 @@ def test_checkpoint_early_stopping_and_resuming_on_a_measure(tmp_path):
     assert trainer.current_epoch == 4
     best = module()
     best.load_state_dict(torch.load(saver.best_model_path, weights_only=True)["state_dict"])
-    assert (
-        run_test(best, [gx.GradCAM(), gx.FidelityCurve()])["test/fidelity_plus/grad_cam"]
-        == saver.best_model_score
-    )
+    assert run_test(best, [gx.GradCAM(), gx.FidelityCurve()])["test/fidelity_plus/grad_cam"] == saver.best_model_score
 
 
 def test_csv_and_tensorboard_get_the_scalars(tmp_path):
@@ -297,9 +286,7 @@ def test_nan_and_failed_pictures_are_reported_and_training_goes_on(tmp_path):
         trainer.fit(model, zoo.loader(), DataLoader(graphs, 4))
     messages = " ".join(str(warning.message) for warning in caught)
     assert "1 graphs were left out: the model gave NaN" in messages and "could not be drawn" in messages
-    rest = run_test(
-        model, [gx.GradCAM(num_pictures=0), gx.Sparsity()], DataLoader(graphs[:3] + graphs[4:], 4)
-    )
+    rest = run_test(model, [gx.GradCAM(num_pictures=0), gx.Sparsity()], DataLoader(graphs[:3] + graphs[4:], 4))
     assert (
         trainer.current_epoch == 2
         and trainer.callback_metrics["val/sparsity/grad_cam"] == rest["test/sparsity/grad_cam"]
@@ -336,9 +323,7 @@ def test_two_processes_on_an_odd_split_equal_one(tmp_path):
     tables = [file for file in files if file.suffix == ".csv"]
     assert {"metrics.csv", "verdict.csv", "explanations.csv"} <= {file.name for file in tables}
     for file in tables:
-        first, second = (
-            pd.read_csv(run / file).drop(columns="ms_per_graph", errors="ignore") for run in (one, two)
-        )
+        first, second = (pd.read_csv(run / file).drop(columns="ms_per_graph", errors="ignore") for run in (one, two))
         pd.testing.assert_frame_equal(first, second, rtol=1e-6, atol=1e-7, obj=str(file))
     for file in files:
         if file.parent.name == "heatmaps":

@@ -54,9 +54,7 @@ class Spy(LightningModule):
 
 
 def trainer():
-    quiet = dict.fromkeys(
-        ["logger", "enable_progress_bar", "enable_checkpointing", "enable_model_summary"], False
-    )
+    quiet = dict.fromkeys(["logger", "enable_progress_bar", "enable_checkpointing", "enable_model_summary"], False)
     return Trainer(max_epochs=1, accelerator="cpu", **quiet)
 
 

@@ -53,9 +53,7 @@ def test_a_gzip_checksum_is_of_the_content(server):
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, name, sha256):
     with pytest.raises(GXError) as error:
         fetch(f"{server.url}/{name}", "root", sha256)
-    assert f"Download {server.url}/{name} yourself and save it as {Path.cwd() / 'root' / name}" in str(
-        error.value
-    )
+    assert f"Download {server.url}/{name} yourself and save it as {Path.cwd() / 'root' / name}" in str(error.value)
     assert os.listdir("root") == []
 
 

@@ -34,9 +34,7 @@ def test_contrastivity_and_sparsity():
     assert_values(pope.contrastivity(on, GRAPHS), [2 / 3, math.nan, 0])
     assert_values(pope.sparsity(on, GRAPHS), [1 / 4, 1, 0])
     # The maps sum to 134.5, so 1.1 falls under a hundredth.
-    assert_values(
-        pope.contrastivity(pope.binarise(SCORES, GRAPHS, normalise="sum"), GRAPHS), [1, math.nan, 0]
-    )
+    assert_values(pope.contrastivity(pope.binarise(SCORES, GRAPHS, normalise="sum"), GRAPHS), [1, math.nan, 0])
 
 
 def test_three_classes_average_over_the_defined_pairs():
@@ -85,9 +83,7 @@ def test_characterization_is_the_harmonic_mean_with_a_usable_interval():
         method="percentile",
         rng=1,
     )
-    assert interval(curve.characterization(plus, minus)) == pytest.approx(
-        tuple(exact.confidence_interval), abs=0.003
-    )
+    assert interval(curve.characterization(plus, minus)) == pytest.approx(tuple(exact.confidence_interval), abs=0.003)
 
 
 def test_attribution_takes_the_best_valid_truth():

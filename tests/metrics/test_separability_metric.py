@@ -37,9 +37,7 @@ def test_equals_scipy_with_small_graphs_mistakes_repeats_and_missing_values(clas
     predicted = [(n + (n % 7 == 0)) % classes for n in range(30)]
     concepts = [[0], [1, 2], [3, 0]]
     expected = scipy_separability(graphs, [g.x[:, 0] for g in graphs], predicted, concepts, classes)
-    np.testing.assert_allclose(
-        measure(graphs, predicted, concepts, classes, batch_size), expected, atol=1e-12
-    )
+    np.testing.assert_allclose(measure(graphs, predicted, concepts, classes, batch_size), expected, atol=1e-12)
 
 
 def test_two_disjoint_uniform_samples_are_their_shift_apart():

@@ -50,8 +50,7 @@ def test_counts_equal_brute_force(seed, host_nodes, monkeypatch):
     monkeypatch.setattr(labelled, "HOST_NODES", host_nodes)
     rng = random.Random(seed)
     graphs = [
-        with_labels(nx.gnp_random_graph(rng.randint(1, 8), 0.35, rng), rng.choices("ab", k=8))
-        for _ in range(120)
+        with_labels(nx.gnp_random_graph(rng.randint(1, 8), 0.35, rng), rng.choices("ab", k=8)) for _ in range(120)
     ]
     y = [rng.randrange(3) for _ in graphs]
     on = [[rng.random() < 0.6 for _ in graph] for graph in graphs]

@@ -13,9 +13,7 @@ def test_gcn_equals_pyg_with_loops_and_repeated_edges_forward_and_backward():
     ours = zoo.seeded(lambda: gx.GCNClassifier(12, zoo.CLASSES, widths=(zoo.WIDTH,) * 3)).double()
     theirs, graphs = zoo.Plain(inputs=12).double(), zoo.batch(dtype=torch.float64)
     graphs.x = graphs.x.repeat(1, 3)[:, :12]
-    graphs.edge_index = torch.cat(
-        [graphs.edge_index, graphs.edge_index[:, :3], torch.zeros(2, 1, dtype=torch.long)], 1
-    )
+    graphs.edge_index = torch.cat([graphs.edge_index, graphs.edge_index[:, :3], torch.zeros(2, 1, dtype=torch.long)], 1)
     for layer, conv in zip(ours.network.layers, theirs.convs):
         conv.lin.weight, conv.bias = layer.weight, layer.bias
     theirs.head = ours.network.head
@@ -31,9 +29,7 @@ def test_the_onednn_product_equals_the_default(monkeypatch):
     wanted = [explainer.explain(model, graphs, "all").scores for explainer in explainers]
     monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
     monkeypatch.setattr(kernels, "ONEDNN_MIN_WORK", 1)
-    torch.testing.assert_close(
-        [explainer.explain(model, graphs, "all").scores for explainer in explainers], wanted
-    )
+    torch.testing.assert_close([explainer.explain(model, graphs, "all").scores for explainer in explainers], wanted)
 
 
 @pytest.mark.parametrize("kind", [gx.GCNClassifier, gx.GINClassifier])

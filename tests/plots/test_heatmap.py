@@ -64,9 +64,7 @@ def test_a_string_that_does_not_fit_is_never_drawn(smiles, capfd):
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize(
-    "smiles", ["C", "[Na+].[Cl-]", "c1ccc[nH]1", "C[C@H]1CC[C@@H]2CCCC[C@H]2C1", "[2H]C"]
-)
+@pytest.mark.parametrize("smiles", ["C", "[Na+].[Cl-]", "c1ccc[nH]1", "C[C@H]1CC[C@@H]2CCCC[C@H]2C1", "[2H]C"])
 @pytest.mark.parametrize("hydrogens", [False, True])
 def test_molecules_with_and_without_hydrogens(smiles, hydrogens):
     molecule = from_smiles(smiles, with_hydrogen=hydrogens)

@@ -58,9 +58,7 @@ def test_logits_are_never_guessed_from_their_range_and_the_user_can_override():
     torch.testing.assert_close(gx.Random().explain(by_hand, zoo.batch()).logits, probabilities)
     told = gx.Random().explain(by_hand, zoo.batch(), adapter=gx.ModelAdapter(output="probs"))
     torch.testing.assert_close(told.logits.softmax(1), probabilities)
-    as_logits = gx.Random().explain(
-        Wrapped(nn.Softmax(1)), zoo.batch(), adapter=gx.ModelAdapter(output="logits")
-    )
+    as_logits = gx.Random().explain(Wrapped(nn.Softmax(1)), zoo.batch(), adapter=gx.ModelAdapter(output="logits"))
     torch.testing.assert_close(as_logits.logits, probabilities)
 
 
@@ -80,9 +78,7 @@ def test_batches_that_are_tuples_or_dicts():
     labels, graphs.y = graphs.y, None
     model = zoo.seeded(zoo.Plain)
     assert_same(model, (graphs, labels))
-    assert_same(
-        model, {"id": list("abcdef"), "graph": graphs, "target": labels}, gx.ModelAdapter(label="target")
-    )
+    assert_same(model, {"id": list("abcdef"), "graph": graphs, "target": labels}, gx.ModelAdapter(label="target"))
     with_field = zoo.batch()
     with_field.extra = extra
     adapter = gx.ModelAdapter(call=lambda model, batch: model(batch[1]) + batch[0], label=2)
@@ -203,9 +199,7 @@ def test_a_layer_after_node_pooling_is_refused_and_an_earlier_one_works():
             self.pool = gnn.TopKPooling(zoo.WIDTH)
 
         def forward(self, x, edge_index, batch):
-            x, edge_index, _, batch, *_ = self.pool(
-                self.convs[0](x, edge_index).relu(), edge_index, batch=batch
-            )
+            x, edge_index, _, batch, *_ = self.pool(self.convs[0](x, edge_index).relu(), edge_index, batch=batch)
             return self.head(gnn.global_mean_pool(self.convs[1](x, edge_index).relu(), batch))
 
     model = zoo.seeded(Coarsened)
@@ -296,9 +290,7 @@ def test_gine_with_silent_edges_is_gin():
     model = Net(lambda *sizes: Silent(nn.Linear(*sizes)))
     model.load_state_dict(twin.state_dict())
     graphs = zoo.batch(signed=False)
-    assert_same(
-        model, graphs, plain=twin, plain_batch=graphs, explainers=[gx.ExcitationBackprop(), gx.GraphLRP()]
-    )
+    assert_same(model, graphs, plain=twin, plain_batch=graphs, explainers=[gx.ExcitationBackprop(), gx.GraphLRP()])
 
 
 def test_activations_are_found_after_norm_residual_and_relu():
@@ -309,9 +301,7 @@ def test_activations_are_found_after_norm_residual_and_relu():
     logits = model.head(
         torch.cat([gnn.global_mean_pool(both, graphs.batch), gnn.global_max_pool(both, graphs.batch)], 1)
     )
-    for layer, (h, g) in enumerate(
-        zip((first, second), torch.autograd.grad(logits[:, 1].sum(), (first, second)))
-    ):
+    for layer, (h, g) in enumerate(zip((first, second), torch.autograd.grad(logits[:, 1].sum(), (first, second)))):
         wanted = (gnn.global_mean_pool(g, graphs.batch)[graphs.batch] * h).sum(1).relu()
         torch.testing.assert_close(gx.GradCAM(layer).explain(model, graphs, 1).scores[:, 0], wanted)
 

@@ -24,14 +24,11 @@ def swept(tmp_path_factory):
     """Runs the command that a sweep's agent would, offline and cut short, then tests its checkpoint."""
     folder = tmp_path_factory.mktemp("sweep")
     chosen = {
-        name: spec["values"][0] if "values" in spec else spec["min"]
-        for name, spec in SWEEP["parameters"].items()
+        name: spec["values"][0] if "values" in spec else spec["min"] for name, spec in SWEEP["parameters"].items()
     }
     flags = create_sweep_command_args({"args": {name: {"value": value} for name, value in chosen.items()}})
     assert SWEEP["command"][:4] == ["${env}", "${interpreter}", "-m", "lightning_gx"]
-    command = [
-        word for part in SWEEP["command"][4:] for word in (flags["args"] if part == "${args}" else [part])
-    ]
+    command = [word for part in SWEEP["command"][4:] for word in (flags["args"] if part == "${args}" else [part])]
     short = [f"--trainer.limit_{stage}_batches=1" for stage in ("train", "val", "test")]
     short += [f"--trainer.default_root_dir={folder}", "--trainer.max_epochs=1"]
     with pytest.MonkeyPatch.context() as patch:

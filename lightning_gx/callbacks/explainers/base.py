@@ -41,9 +41,7 @@ class Explainer(GXCallback):
     ) -> None:
         self.name = name or self.name or snake_case(type(self).__name__)
         if not re.fullmatch(r"\w[\w.+ -]*", self.name):
-            raise GXError(
-                f"An explainer's name goes into keys and file names: use letters and digits, not {name!r}."
-            )
+            raise GXError(f"An explainer's name goes into keys and file names: use letters and digits, not {name!r}.")
         at_least(1, every_n_epochs=every_n_epochs, max_graphs=max_graphs, max_test_graphs=max_test_graphs)
         at_least(0, num_pictures=num_pictures)
         self.every_n_epochs, self.num_pictures = every_n_epochs, num_pictures
@@ -76,16 +74,12 @@ class Explainer(GXCallback):
             for run in runs(sizes, subject.device):
                 probe = Probe(subject, inputs.private(graphs, run))
                 if not probe.logits.isfinite().all():
-                    raise GXError(
-                        "The model gave NaN or infinity. Check its weights and the graphs' features."
-                    )
+                    raise GXError("The model gave NaN or infinity. Check its weights and the graphs' features.")
                 part = self.run(probe, probe.targets(target))
                 parts.append((part.scores, part.targets, part.logits, part.edge_scores))
             scores, targets, logits, edges = zip(*parts)
             edge_scores = None if edges[0] is None else torch.cat(edges)
-            return Explanation(
-                torch.cat(scores), torch.cat(targets), torch.cat(logits), graphs, self.name, edge_scores
-            )
+            return Explanation(torch.cat(scores), torch.cat(targets), torch.cat(logits), graphs, self.name, edge_scores)
 
     def run(self, probe: Probe, targets: list[Tensor]) -> Explanation:
         scores, edge_scores = self.score_all(probe, targets)

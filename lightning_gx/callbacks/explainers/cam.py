@@ -54,9 +54,7 @@ class GradCAMAvg(Explainer):
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         graphs = probe.graphs
-        maps = torch.stack(
-            [_weighted_map(h, self.weights(h, g, graphs), graphs) for h, g in probe.layers(target)], 1
-        )
+        maps = torch.stack([_weighted_map(h, self.weights(h, g, graphs), graphs) for h, g in probe.layers(target)], 1)
         if self.rescale:
             maps = maps / segments.maximum(maps, graphs).clamp(min=torch.finfo(maps.dtype).tiny)[graphs.batch]
         return maps.mean(1)

@@ -46,9 +46,7 @@ class GraphLRP(Explainer):
 
     name = "graph_lrp"
 
-    def __init__(
-        self, rule: Literal["z+", "abs", "epsilon"] = "z+", epsilon: float = 1e-6, **kwargs: Any
-    ) -> None:
+    def __init__(self, rule: Literal["z+", "abs", "epsilon"] = "z+", epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if rule not in ("z+", "abs", "epsilon"):
             raise GXError(f"GraphLRP's rule is z+, abs or epsilon, not {rule!r}.")

@@ -33,9 +33,7 @@ class IntegratedGradients(Explainer):
         end, start, network = tiled.projected()
         shape = (copies, -1, end.shape[1])
         start, change = start.reshape(shape), (end - start).view(shape)
-        points, weights = (
-            end.new_tensor(values).view(-1, copies, 1, 1) for values in _quadrature(self.steps, copies)
-        )
+        points, weights = (end.new_tensor(values).view(-1, copies, 1, 1) for values in _quadrature(self.steps, copies))
         totals = [torch.zeros_like(change) for _ in targets]
         for point, weight in zip(points, weights):
             x = torch.addcmul(start, point, change).view_as(end).requires_grad_()

@@ -46,9 +46,7 @@ class PyGExplainer(Explainer):
         super().__init__(**kwargs)
         self.algorithm, self.seed = algorithm, seed
         given = [(node_mask_type, edge_mask_type)] if node_mask_type or edge_mask_type else None
-        self._config = _supported(
-            algorithm, given or [("object", None), ("attributes", None), (None, "object")]
-        )
+        self._config = _supported(algorithm, given or [("object", None), ("attributes", None), (None, "object")])
 
     def score_all(self, probe: Probe, targets: list[Tensor]) -> tuple[Tensor, Tensor | None]:
         nodes, edges = [], []
@@ -64,9 +62,7 @@ class PyGExplainer(Explainer):
         config, edge_index, device = self._config, probe.graphs.edge_index, target.device
         with own_randomness(device), stand_ins(probe.subject.model, Tensor.detach):
             generator = (
-                torch.cuda.default_generators[device.index]
-                if device.type == "cuda"
-                else torch.default_generator
+                torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
             )
             generator.manual_seed((int(probe.keys[0]) + self.seed) % 2**63)
             driver = Driver(
@@ -84,9 +80,7 @@ class PyGExplainer(Explainer):
             return result.node_mask.detach().sum(1), edge_mask
         assert edge_mask is not None
         start = edge_mask.new_zeros(len(probe.features))
-        return start.scatter_reduce(
-            0, edge_index.flatten(), edge_mask.repeat(2), "amax", include_self=False
-        ), edge_mask
+        return start.scatter_reduce(0, edge_index.flatten(), edge_mask.repeat(2), "amax", include_self=False), edge_mask
 
 
 class _Plain(nn.Module):
@@ -115,6 +109,4 @@ def _supported(algorithm: ExplainerAlgorithm, masks: list[tuple[Any, Any]]) -> E
                     return trial._explainer_config
     finally:
         logging.disable(disabled)
-    raise GXError(
-        f"{type(algorithm).__name__} supports none of these (node, edge) mask types for graphs: {masks}."
-    )
+    raise GXError(f"{type(algorithm).__name__} supports none of these (node, edge) mask types for graphs: {masks}.")

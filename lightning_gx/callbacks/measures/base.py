@@ -47,9 +47,7 @@ class Measure(Reader):
         for (measure, explainer), index, values in joined(records):
             self.report(epoch, measure, explainer, index, values, self.better)
 
-    def report(
-        self, epoch: Epoch, measure: str, name: str, index: np.ndarray, values: np.ndarray, better: int
-    ) -> None:
+    def report(self, epoch: Epoch, measure: str, name: str, index: np.ndarray, values: np.ndarray, better: int) -> None:
         metric = GraphMetric(sync_on_compute=False)  # The values are already every rank's.
         metric.update(torch.from_numpy(values))
         result = {key: float(value) for key, value in metric.compute().items()}
@@ -66,9 +64,7 @@ def joined(records: list[Record]) -> Iterator[tuple[tuple[str, str], np.ndarray,
     for index, values in records:
         for key, value in values.items():
             pieces[key].append((index, value))
-    for key in sorted(
-        pieces, key=lambda key: key[1]
-    ):  # The same order, whichever rank met an explainer first.
+    for key in sorted(pieces, key=lambda key: key[1]):  # The same order, whichever rank met an explainer first.
         index, value = (np.concatenate(column) for column in zip(*pieces[key]))
         order = index.argsort()
         yield key, index[order], value[order]

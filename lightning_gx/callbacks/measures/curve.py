@@ -26,13 +26,9 @@ class FidelityCurve(Measure):
         delete_nodes: Remove nodes outright, with their edges, instead of giving them the baseline's features.
     """
 
-    def __init__(
-        self, shares: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5), delete_nodes: bool = False
-    ) -> None:
+    def __init__(self, shares: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5), delete_nodes: bool = False) -> None:
         if not shares or not all(0 < share <= 1 for share in shares):
-            raise GXError(
-                f"shares are fractions above 0 and up to 1, such as [0.1, 0.2], not {list(shares)}."
-            )
+            raise GXError(f"shares are fractions above 0 and up to 1, such as [0.1, 0.2], not {list(shares)}.")
         self.shares, self.delete_nodes = sorted(shares), delete_nodes
 
     def score_all(self, part: Part) -> Values:
@@ -42,9 +38,7 @@ class FidelityCurve(Measure):
             top = curve.top_nodes(explanation.scores_for(part.predicted), part.graphs, self.shares, ties)
             removed["fidelity_plus", name], removed["fidelity_minus", name] = top, ~top
         changed = perturb.without(part.probe, torch.cat(list(removed.values()), 1), self.delete_nodes)
-        return dict(
-            zip(removed, curve.probability_drop(part.logits.float(), changed.float()).chunk(len(removed), 1))
-        )
+        return dict(zip(removed, curve.probability_drop(part.logits.float(), changed.float()).chunk(len(removed), 1)))
 
     def finish(self, records: list[Record], epoch: Epoch) -> None:
         means: dict[str, dict[str, np.ndarray]] = {"fidelity_plus": {}, "fidelity_minus": {}}
@@ -54,9 +48,7 @@ class FidelityCurve(Measure):
             if measure == "fidelity_minus":
                 plus = epoch.scores["fidelity_plus", name].values
                 assert plus is not None
-                self.report(
-                    epoch, "characterization", name, index, curve.characterization(plus, drops.mean(1)), 1
-                )
+                self.report(epoch, "characterization", name, index, curve.characterization(plus, drops.mean(1)), 1)
         if epoch.stage == "test":
             from lightning_gx.plots.curves import fidelity_curves
 

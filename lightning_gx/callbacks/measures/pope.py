@@ -25,9 +25,7 @@ class _OnMaps(Measure):
 
     def __init__(self, threshold: float = 0.01, normalise: pope.Normalise = "max") -> None:
         if not 0 <= threshold < 1 or normalise not in ("max", "sum"):
-            raise GXError(
-                f"threshold is from 0 to 1 and normalise is max or sum, not {threshold} and {normalise!r}."
-            )
+            raise GXError(f"threshold is from 0 to 1 and normalise is max or sum, not {threshold} and {normalise!r}.")
         self.threshold, self.normalise = threshold, normalise
 
     def on(self, part: Part, explanation: Explanation) -> Tensor:

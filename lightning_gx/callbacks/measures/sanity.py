@@ -54,22 +54,12 @@ class Stability(Measure):
         spread = segments.mean(centred.square().mean(1), graphs).sqrt()[graphs.batch, None]
         rounds = []
         for copy in range(self.copies):
-            noise = seeds.to_normal(
-                seeds.draw(part.probe.keys, features.shape[1], f"noise {self.seed} {copy}")
-            )
-            noisy = Probe(
-                part.probe.subject, graphs, features + self.noise * spread * noise.to(features.dtype)
-            )
-            noisy.keys = seeds.node_keys(
-                shallow_copy(graphs, x=noisy.features)
-            )  # To Random it is another graph.
+            noise = seeds.to_normal(seeds.draw(part.probe.keys, features.shape[1], f"noise {self.seed} {copy}"))
+            noisy = Probe(part.probe.subject, graphs, features + self.noise * spread * noise.to(features.dtype))
+            noisy.keys = seeds.node_keys(shallow_copy(graphs, x=noisy.features))  # To Random it is another graph.
             flipped = noisy.logits.argmax(1) != part.predicted
-            rounds.append(
-                {name: r.masked_fill(flipped, torch.nan) for name, r in _correlations(part, noisy).items()}
-            )
-        return {
-            ("stability", name): torch.stack([one[name] for one in rounds]).nanmean(0) for name in rounds[0]
-        }
+            rounds.append({name: r.masked_fill(flipped, torch.nan) for name, r in _correlations(part, noisy).items()})
+        return {("stability", name): torch.stack([one[name] for one in rounds]).nanmean(0) for name in rounds[0]}
 
 
 def _correlations(part: Part, other: Probe) -> dict[str, Tensor]:

@@ -61,11 +61,7 @@ class Separability(Reader):
 
     def read(self, part: Part) -> _Record:
         attributes = getattr(part.graphs, "attributes", None)
-        if (
-            not torch.is_tensor(attributes)
-            or attributes.dim() != 2
-            or len(attributes) != part.graphs.num_nodes
-        ):
+        if not torch.is_tensor(attributes) or attributes.dim() != 2 or len(attributes) != part.graphs.num_nodes:
             raise GXError(
                 "Separability needs `attributes`, a tensor [nodes, attributes], on every graph. "
                 "Add it, or remove this callback."

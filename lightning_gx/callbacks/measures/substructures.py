@@ -102,9 +102,7 @@ class Substructures(Reader):
 
         from lightning_gx.metrics.substructures.mining import mine
 
-        search, graphs = _search(
-            sorted((g for part in records for g in part), key=lambda g: g.position), epoch
-        )
+        search, graphs = _search(sorted((g for part in records for g in part), key=lambda g: g.position), epoch)
         salient = {
             name: np.concatenate([graph.salient.get(name, np.zeros(graph.nodes, bool)) for graph in graphs])
             for name in dict.fromkeys(name for graph in graphs for name in graph.salient)
@@ -132,9 +130,7 @@ class Substructures(Reader):
             counts = row.n_e, row.n_p, row.n_n
             rows.append((row.explainer, names[row.label], row.substructure, *counts, *row.ratios, picture))
         table = pd.DataFrame(rows, columns=COLUMNS)
-        epoch.tables["substructures"] = (
-            table if table.picture.notna().any() else table.drop(columns="picture")
-        )
+        epoch.tables["substructures"] = table if table.picture.notna().any() else table.drop(columns="picture")
 
 
 def _node_labels(graphs: Batch, required: bool) -> list[str] | None:
@@ -155,9 +151,7 @@ def _node_labels(graphs: Batch, required: bool) -> list[str] | None:
         return None
     flat = labels.flatten().tolist() if isinstance(labels, Tensor) else [n for own in labels for n in own]
     if len(flat) != graphs.num_nodes:
-        raise GXError(
-            f"`node_label` has {len(flat)} entries for {graphs.num_nodes} nodes. Give one per node."
-        )
+        raise GXError(f"`node_label` has {len(flat)} entries for {graphs.num_nodes} nodes. Give one per node.")
     return list(map(str, flat))
 
 
@@ -170,9 +164,7 @@ def _search(graphs: list[_Graph], epoch: Epoch) -> tuple["Search", list[_Graph]]
         from lightning_gx.metrics.substructures.molecular import MolecularSearch
         from lightning_gx.plots.molecule import matching_molecule
 
-        molecules = [
-            matching_molecule(str(graph.smiles), graph.nodes, graph.edges[:, :2]) for graph in graphs
-        ]
+        molecules = [matching_molecule(str(graph.smiles), graph.nodes, graph.edges[:, :2]) for graph in graphs]
         fitting = [graph for graph, molecule in zip(graphs, molecules, strict=True) if molecule]
         if len(fitting) == len(graphs) or graphs[0].node_labels is None:
             if len(fitting) < len(graphs):
@@ -193,11 +185,7 @@ def _picture(row: "Finding", epoch: Epoch) -> "Image | None":
     from lightning_gx.plots import fragments
 
     try:
-        return (
-            fragments.draw_smarts(row.form)
-            if isinstance(row.form, str)
-            else fragments.draw_labelled(*row.form)
-        )
+        return fragments.draw_smarts(row.form) if isinstance(row.form, str) else fragments.draw_labelled(*row.form)
     except Exception as error:  # A picture is not worth the table, nor the run.
         epoch.notes.append(f"The substructure {row.substructure} could not be drawn: {error!r}")
         return None

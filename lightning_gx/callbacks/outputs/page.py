@@ -21,9 +21,7 @@ TABLE_ROWS = 200
 NOT_SHOWN = ("separability_by_k",)  # the numbers behind a figure that is on the page
 
 
-def render(
-    epoch: Epoch, title: str, classes: list[str], counts: Counter[Outcome], examples: list[Example]
-) -> str:
+def render(epoch: Epoch, title: str, classes: list[str], counts: Counter[Outcome], examples: list[Example]) -> str:
     """The page. `counts` covers every explained graph; `examples` come in the order in which to show them."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -49,9 +47,7 @@ def render(
         cards=cards,
         shown={card.example.outcome for card in cards},
         ramp=", ".join(f"rgb({r} {g} {b})" for r, g, b in colours(np.linspace(-1, 1, 7))),
-        topics=sorted(
-            {*tables, *epoch.figures} - {"verdict"}, key=lambda name: ([*TERMS, name].index(name), name)
-        ),
+        topics=sorted({*tables, *epoch.figures} - {"verdict"}, key=lambda name: ([*TERMS, name].index(name), name)),
         tables=tables,
         table_rows=TABLE_ROWS,
         is_picture=lambda value: isinstance(value, Image.Image),
@@ -61,9 +57,7 @@ def render(
 
 def _bars(verdict: Verdict) -> list[dict[str, Any]]:
     """The deciding measure for each explainer, with its value and interval as percentages of the axis."""
-    cells = {
-        name: verdict.cells.get((verdict.basis or "", name), Cell(math.nan)) for name in verdict.explainers
-    }
+    cells = {name: verdict.cells.get((verdict.basis or "", name), Cell(math.nan)) for name in verdict.explainers}
     marks = np.array([(cell.value, cell.low, cell.high) for cell in cells.values()])
     low, high = min(0, np.nanmin(marks)), max(1e-9, np.nanmax(marks))
     places = 100 * (marks - low) / (high - low)

@@ -38,9 +38,7 @@ def outcomes(part: Part) -> list[Outcome]:
     predicted = part.predicted.tolist()
     if "y" not in part.graphs:
         return [Outcome(guess, None) for guess in predicted]
-    return [
-        Outcome(label, label == guess) for label, guess in zip(part.labels.tolist(), predicted, strict=True)
-    ]
+    return [Outcome(label, label == guess) for label, guess in zip(part.labels.tolist(), predicted, strict=True)]
 
 
 class Shortlist:
@@ -80,9 +78,7 @@ class Shortlist:
             for group in shortlist.groups.values():
                 for example in group:
                     merged._add(example)
-        groups = [
-            merged.groups[key] for key in sorted(merged.groups, key=lambda key: (not key.right, -key.label))
-        ]
+        groups = [merged.groups[key] for key in sorted(merged.groups, key=lambda key: (not key.right, -key.label))]
         return [group[turn] for turn in range(merged.size) for group in groups if turn < len(group)]
 
     def _add(self, example: Example) -> None:

@@ -84,7 +84,5 @@ def _as_text(rows: pa.Table) -> pa.Table:
         if field.type == pa.string():
             text = rows[index]
             formula = pc.is_in(pc.utf8_slice_codeunits(text, 0, 1), pa.array(FORMULA_STARTS))
-            rows = rows.set_column(
-                index, field, pc.if_else(formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
-            )
+            rows = rows.set_column(index, field, pc.if_else(formula, pc.utf8_replace_slice(text, 0, 0, "'"), text))
     return rows

@@ -71,9 +71,7 @@ def measure_nuclei(grey: np.ndarray, mask: np.ndarray) -> Nuclei:
     return Nuclei(ids.astype(np.int64), positions, np.column_stack([*shape, spacing(positions), *texture]))
 
 
-def _ellipses(
-    nucleus: np.ndarray, x: np.ndarray, y: np.ndarray, lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _ellipses(nucleus: np.ndarray, x: np.ndarray, y: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return centroids and eccentricities from runs of pixels centred at (x, y)."""
     area = np.bincount(nucleus, lengths)
 

@@ -34,9 +34,7 @@ def cell_graphs(
     from lightning_gx.data.cells.neighbours import nearest_edges
 
     if not 1 <= neighbours <= MAX_NEIGHBOURS or not (radius is None or radius > 0):
-        raise GXError(
-            f"`neighbours` must be 1 to {MAX_NEIGHBOURS}, `radius` above 0; got {neighbours}, {radius}."
-        )
+        raise GXError(f"`neighbours` must be 1 to {MAX_NEIGHBOURS}, `radius` above 0; got {neighbours}, {radius}.")
     edges = [nearest_edges(points, neighbours, radius) for points in positions]
     batch = assemble(
         [len(points) for points in positions],
@@ -46,9 +44,7 @@ def cell_graphs(
         graphs,
     )
     if not batch.num_edges and batch.num_nodes > 5 * batch.num_graphs:
-        raise GXError(
-            f"No two cells lie within `radius` ({radius}) of each other. Give it in the data's units."
-        )
+        raise GXError(f"No two cells lie within `radius` ({radius}) of each other. Give it in the data's units.")
     return batch
 
 
@@ -121,9 +117,7 @@ class CellDataModule(BaseDataModule):
             labels = [place.label for place in places]
         else:
             listed = f" (one of {', '.join(map(repr, columns)):.1000})" if columns else " and `labels_path`"
-            raise GXError(
-                f"No classes: set `label_column`{listed}, or put the files in a folder for each class."
-            )
+            raise GXError(f"No classes: set `label_column`{listed}, or put the files in a folder for each class.")
         found = self._patients(ids, places, columns, labels)
         split = [place.split for place in places] if any(place.split for place in places) else None
         if self.split_column is not None:
@@ -185,6 +179,4 @@ def _refuse_blanks(ids: Sequence[str], labels: Sequence[str], values: Sequence[s
     """A graph without a label is left out anyway, so it needs nothing else."""
     for name, label, value in zip(ids, labels, values):
         if spell(label) and not spell(value):
-            raise GXError(
-                f"The graph {name!r} has no {what}. Give it one, or clear its label to leave it out."
-            )
+            raise GXError(f"The graph {name!r} has no {what}. Give it one, or clear its label to leave it out.")

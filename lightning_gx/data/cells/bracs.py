@@ -44,9 +44,7 @@ class BRACSDataModule(TissueImageDataModule):
 
         root = predict_path or self.root
         if predict_path is None and self.graph_dir is None and not Path(root).expanduser().exists():
-            raise GXError(
-                f"There is no folder {root}. Get BRACS from https://www.bracs.icar.cnr.it/; set `root`."
-            )
+            raise GXError(f"There is no folder {root}. Get BRACS from https://www.bracs.icar.cnr.it/; set `root`.")
         images = self.find_images(root) if Path(root).expanduser().exists() else []
         images = [image for image in images if image.path.suffix != ".bin"]
         stored = self.schema["features"] == "stored" if predict_path else self.graph_dir or not images
@@ -59,9 +57,7 @@ class BRACSDataModule(TissueImageDataModule):
         pictures = {image.name: str(image.path) for image in images}
         graphs = {"graph_id": ids, "image_path": [pictures.get(place.name, "") for place in places]}
         source = read_dgl_graphs([place.path for place in places], graphs)
-        return (
-            source if predict_path else self.describe(ids, places).apply(source, range(len(ids)), alone=ids)
-        )
+        return source if predict_path else self.describe(ids, places).apply(source, range(len(ids)), alone=ids)
 
     def find_images(self, root: str) -> list[Place]:
         releases = (Path(root).expanduser() / name for name in ("latest_version", "BRACS_RoI/latest_version"))

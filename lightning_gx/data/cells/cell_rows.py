@@ -28,19 +28,13 @@ class CellRows:
         names: list[str] = []
         longer_names, owners = [], []
         for table, file in zip(tables, files):
-            codes, values = (
-                table.codes(graph_column) if graph_column else (np.zeros(len(table), int), [file.name])
-            )
+            codes, values = table.codes(graph_column) if graph_column else (np.zeros(len(table), int), [file.name])
             if "" in values:
                 row = table.rows[np.argmax(codes == values.index(""))]
-                raise GXError(
-                    f"{table.name}, row {row}, has no {graph_column!r}. Fill it in, or delete the row."
-                )
+                raise GXError(f"{table.name}, row {row}, has no {graph_column!r}. Fill it in, or delete the row.")
             owners.append(codes + len(names))
             names += values
-            longer_names += [
-                f"{file.relative}/{value}" if graph_column else file.relative for value in values
-            ]
+            longer_names += [f"{file.relative}/{value}" if graph_column else file.relative for value in values]
             self.places += [file] * len(values)
         self.ids = graph_ids(names, longer_names)
         owner = np.concatenate(owners)

@@ -48,9 +48,7 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
             f"{shape[1]} x {shape[0]}. Export the mask at the image's size."
         )
     if mask.dtype.kind not in "biuf" or mask.min() < 0 or (mask.dtype.kind == "f" and (mask % 1 != 0).any()):
-        raise GXError(
-            f"The mask {path} must hold whole numbers: 0 for background, and an id for each nucleus."
-        )
+        raise GXError(f"The mask {path} must hold whole numbers: 0 for background, and an id for each nucleus.")
     mask = np.array(mask, dtype=np.min_scalar_type(int(mask.max())))
     # A nucleus may be cut in two by a neighbour, but an id in many pieces is a class, not a nucleus.
     ids, pieces = len(np.unique(mask[mask != 0])), label(mask, return_num=True)[1]

@@ -87,9 +87,7 @@ def featurise(image: np.ndarray, mask: np.ndarray, resnet: bool) -> dict[str, Te
     nuclei = measure_nuclei(images.to_grey(image), mask)
     x = attributes = torch.from_numpy(nuclei.attributes).float()
     if resnet:
-        embedded = embed_crops(
-            images.patches(image, nuclei.positions, PATCH), RESNET, RESIZED, len(attributes)
-        )
+        embedded = embed_crops(images.patches(image, nuclei.positions, PATCH), RESNET, RESIZED, len(attributes))
         x = torch.cat([embedded, torch.from_numpy(nuclei.positions / image.shape[1::-1]).float()], dim=1)
     ids, positions = torch.from_numpy(nuclei.ids), torch.from_numpy(nuclei.positions)
     return {"x": x, "attributes": attributes, "node_id": ids, "pos": positions}

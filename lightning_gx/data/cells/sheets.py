@@ -37,19 +37,13 @@ def look_up(
                 matches.append((merit, name, spelled, found))
     merit, key, spelled, found = max(matches, key=lambda match: match[0])
     if not merit[0]:
-        raise GXError(
-            f"No column of {table.name} names the graphs, such as {keys[0][0]!r}. Add one that does."
-        )
+        raise GXError(f"No column of {table.name} names the graphs, such as {keys[0][0]!r}. Add one that does.")
     if rival := next((name for other, name, _, rows in matches if other == merit and rows != found), None):
-        raise GXError(
-            f"Both {key!r} and {rival!r} of {table.name} could name the graphs. Remove one of them."
-        )
+        raise GXError(f"Both {key!r} and {rival!r} of {table.name} could name the graphs. Remove one of them.")
     first: dict[str, int] = {}
     for row, cell in enumerate(spelled):
         earlier = first.setdefault(cell, row)
-        if cell and any(
-            cells[row] != cells[earlier] for name, cells in columns.items() if fold(name) in asked
-        ):
+        if cell and any(cells[row] != cells[earlier] for name, cells in columns.items() if fold(name) in asked):
             raise GXError(
                 f"{table.name} lists {cell!r} twice with different values, in rows {table.rows[earlier]} and "
                 f"{table.rows[row]}. Keep one."

@@ -44,9 +44,7 @@ class SyntheticTissueDataModule(BaseDataModule):
         from lightning_gx.data.cells import attributes, regions
 
         if predict_path is not None:
-            raise GXError(
-                "A model of synthetic tissue says nothing about real data. Train on real images first."
-            )
+            raise GXError("A model of synthetic tissue says nothing about real data. Train on real images first.")
         folder = cache_root(self.cache_dir).absolute() / f"synthetic-tissue-{DRAWING}-{self.seed}"
         ids = [f"synthetic-{number:04}" for number in range(self.num_graphs)]
         labels = [list(TELLING)[number % len(TELLING)] for number in range(self.num_graphs)]

@@ -87,9 +87,7 @@ class CellTableDataModule(CellDataModule):
         y = self.y_column or trained_y or position_column(cells, "y")
         points = np.column_stack([cells.numbers(x), cells.numbers(y)])
         if not (placed := np.isfinite(points).all(axis=1)).all():
-            raise GXError(
-                f"{cells.where(int(placed.argmin()))} has no position. Fill it in, or delete the row."
-            )
+            raise GXError(f"{cells.where(int(placed.argmin()))} has no position. Fill it in, or delete the row.")
         positions = cells.by_graph(points)
         values = dict(zip(SPACING, np.concatenate([spacing(points) for points in positions]).T))
         types = self._types(cells, known.get("cell_types"))
@@ -100,9 +98,7 @@ class CellTableDataModule(CellDataModule):
             features, values = list(measured), values | measured
         inputs = [*features, *(f"type: {name}" for name in types)]
         if not inputs:
-            raise GXError(
-                f"There are no features. Set `feature_columns` (such as {SPACING}) or `type_column`."
-            )
+            raise GXError(f"There are no features. Set `feature_columns` (such as {SPACING}) or `type_column`.")
         names = known.get("attribute_names") or self._attribute_names(inputs)
         for name in (*inputs, *names):
             if name not in values:
@@ -175,13 +171,9 @@ class CellTableDataModule(CellDataModule):
         codes, values = cells.codes(self.type_column)
         names = sorted(set(values) - {""})
         if not 0 < len(names) <= MAX_CELL_TYPES:
-            raise GXError(
-                f"{self.type_column!r} has {len(names)} values; `type_column` needs 1 to {MAX_CELL_TYPES}."
-            )
+            raise GXError(f"{self.type_column!r} has {len(names)} values; `type_column` needs 1 to {MAX_CELL_TYPES}.")
         if known is not None and (new := [name for name in names if name not in known]):
-            raise GXError(
-                f"The model was not trained on the cell types {new}. Use one of {known}, or a blank."
-            )
+            raise GXError(f"The model was not trained on the cell types {new}. Use one of {known}, or a blank.")
         return {name: codes == (values.index(name) if name in values else -1) for name in known or names}
 
     def _attribute_names(self, inputs: list[str]) -> list[str]:

@@ -64,16 +64,12 @@ class TissueImageDataModule(CellDataModule):
             facts = self.describe(ids, places)
         resnet = self.features == "resnet"
         read = [
-            regions.read_nuclei(
-                place.path, masks[n] if masks else None, self.nucleus_radius, resnet, self.cache_dir
-            )
+            regions.read_nuclei(place.path, masks[n] if masks else None, self.nucleus_radius, resnet, self.cache_dir)
             for n, place in enumerate(tqdm(places, desc="Measuring nuclei", unit="image", delay=2))
         ]
         kept = [n for n, (nuclei, _) in enumerate(read) if nuclei]
         if not kept:
-            raise GXError(
-                f"No image in {predict_path or self.root} has any nuclei. Check the images and masks."
-            )
+            raise GXError(f"No image in {predict_path or self.root} has any nuclei. Check the images and masks.")
         graphs = {"graph_id": [ids[n] for n in kept], "image_path": [str(places[n].path) for n in kept]}
         source = Source(
             regions.join_regions([read[n][0] for n in kept], self.neighbours, self.radius, graphs),
@@ -98,11 +94,7 @@ class TissueImageDataModule(CellDataModule):
     def find_images(self, root: str) -> list[Place]:
         from lightning_gx.data.cells.regions import find_images
 
-        folders = [
-            Path(folder).expanduser().absolute()
-            for folder in (self.mask_dir, self.predict_mask_dir)
-            if folder
-        ]
+        folders = [Path(folder).expanduser().absolute() for folder in (self.mask_dir, self.predict_mask_dir) if folder]
         inside = [folder for folder in folders if Path(root).expanduser().absolute() in folder.parents]
         return [place for place in find_images(root) if not any(map(place.path.is_relative_to, inside))]
 
@@ -113,15 +105,11 @@ class TissueImageDataModule(CellDataModule):
         if predict_path is None:
             masks = find_masks(places, self.root, self.mask_dir)
             if masks is None:
-                rank_zero_info(
-                    "No masks found: a baseline detector finds the nuclei. A segmenter's are better."
-                )
+                rank_zero_info("No masks found: a baseline detector finds the nuclei. A segmenter's are better.")
             return masks
         if self.schema["nuclei"] != "masks" and self.predict_mask_dir is None:
             return None
         masks = find_masks(places, predict_path, self.predict_mask_dir)
         if masks is None:
-            raise GXError(
-                "The model was trained on masks, so new images need them too: set `predict_mask_dir`."
-            )
+            raise GXError("The model was trained on masks, so new images need them too: set `predict_mask_dir`.")
         return masks

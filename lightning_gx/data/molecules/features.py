@@ -73,9 +73,7 @@ class Featuriser:
         """
         from rdkit.Chem import GetPeriodicTable, HybridizationType
 
-        element, degree, valence, hybrid, hydrogens, *plain = (
-            np.asarray(column) for _, column in self._columns
-        )
+        element, degree, valence, hybrid, hydrogens, *plain = (np.asarray(column) for _, column in self._columns)
         slots = (
             _position(element, [GetPeriodicTable().GetAtomicNumber(symbol) for symbol in ELEMENTS[:-1]]),
             degree.clip(0, 10),

@@ -25,17 +25,13 @@ def featurise_file(path: Path, layout: Layout) -> Source:
     """
     with rdBase.BlockLogs():
         records = read_records(path, layout)
-        labels, split = (
-            None if name is None else records.cells(name) for name in (layout.label, layout.split)
-        )
+        labels, split = (None if name is None else records.cells(name) for name in (layout.label, layout.split))
         ids = [name or f"row {row}" for name, row in zip(records.ids, records.rows, strict=True)]
         featuriser, kept, groups, skipped = features.Featuriser(), [], [], []
         for index, smiles in enumerate(progress(records.smiles, "Featurising")):
             mol = records.problems.get(index) or _parse(smiles)
             if not isinstance(mol, str) and records.atom_numbers:
-                mol = (
-                    mol if mol.GetNumAtoms() == len(records.atom_numbers[index]) else "has no faithful SMILES"
-                )
+                mol = mol if mol.GetNumAtoms() == len(records.atom_numbers[index]) else "has no faithful SMILES"
             if isinstance(mol, str):
                 skipped.append({"row": records.rows[index], "graph_id": ids[index], "reason": mol})
                 continue

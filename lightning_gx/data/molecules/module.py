@@ -37,9 +37,7 @@ class MoleculeBase(BaseDataModule):
         from lightning_gx.data.molecules.graphs import scaffolds
 
         smiles = self.source.graphs.smiles
-        return cached_tensors(
-            "scaffolds", self.cache_key(smiles), lambda: ({}, scaffolds(smiles)), self.cache_dir
-        )[1]
+        return cached_tensors("scaffolds", self.cache_key(smiles), lambda: ({}, scaffolds(smiles)), self.cache_dir)[1]
 
     def cache_key(self, *inputs: Any) -> list[Any]:
         import rdkit
@@ -60,9 +58,7 @@ class MoleculeBase(BaseDataModule):
                 raise GXError(f"{path.name} changed while it was being read. Run again once it is saved.")
             return source
 
-        return cached_source(
-            "molecules", self.cache_key(digest, path.suffixes, vars(layout)), build, self.cache_dir
-        )
+        return cached_source("molecules", self.cache_key(digest, path.suffixes, vars(layout)), build, self.cache_dir)
 
 
 class MoleculeDataModule(MoleculeBase):

@@ -90,9 +90,7 @@ def _match(smiles: Sequence[str], patterns: list[Any]) -> Entry:
     labels, atoms, columns, start = [], [], [], 0
     with rdBase.BlockLogs():
         for mol in map(Chem.MolFromSmiles, progress(smiles, "Matching")):
-            truths = alternatives(
-                [mol.GetSubstructMatches(pattern, maxMatches=10_000) for pattern in patterns]
-            )
+            truths = alternatives([mol.GetSubstructMatches(pattern, maxMatches=10_000) for pattern in patterns])
             labels.append(CLASSES[bool(truths)])
             atoms += [start + atom for truth in truths for atom in truth]
             columns += [column for column, truth in enumerate(truths) for _ in truth]

@@ -93,9 +93,7 @@ def _read_smiles_list(path: Path, layout: Layout) -> Records:
     """Each line is a SMILES string and, after a space, perhaps its name."""
 
     def no_columns(name: str) -> list[str]:
-        raise GXError(
-            f"{path.name} is a plain list of SMILES, with no column {name!r}. Use a table or an SDF."
-        )
+        raise GXError(f"{path.name} is a plain list of SMILES, with no column {name!r}. Use a table or an SDF.")
 
     records = Records([], [], [], no_columns)
     for row, line in enumerate(read_lines(path, layout.encoding), start=1):

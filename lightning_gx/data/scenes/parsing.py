@@ -22,9 +22,7 @@ MAX_OBJECTS = 20_000_000
 COLUMNS = {"node_counts": "q", "node_id": "q", "boxes": "f", "name": "i", "word_counts": "q", "words": "i"}
 
 
-def parse_scenes(
-    files: dict[str, Path], matcher: KeywordMatcher, labelled: bool
-) -> tuple[dict[str, Tensor], Record]:
+def parse_scenes(files: dict[str, Path], matcher: KeywordMatcher, labelled: bool) -> tuple[dict[str, Tensor], Record]:
     """Read each file once, keeping only a few numbers per object.
 
     Args:
@@ -122,9 +120,7 @@ class _Scenes:
     def result(self) -> tuple[dict[str, Tensor], Record]:
         tensors = {name: torch.from_numpy(np.asarray(values)) for name, values in self.columns.items()}
         tensors["boxes"] = tensors["boxes"].view(-1, 4)
-        tensors["edge_counts"] = torch.tensor(
-            [len(ends) // 2 for ends in self.edges.values()], dtype=torch.long
-        )
+        tensors["edge_counts"] = torch.tensor([len(ends) // 2 for ends in self.edges.values()], dtype=torch.long)
         ends = np.concatenate([array("i"), *self.edges.values()])
         tensors["edge_index"] = torch.from_numpy(ends).view(-1, 2).T
         lists = {"image_ids": list(self.nodes), "labels": self.labels, "skipped": self.skipped}
@@ -150,9 +146,7 @@ def _objects(listed: list[Record]) -> tuple[list[Record], dict[int, int]]:
     for thing in listed:
         things.setdefault(int(thing["object_id"]), thing)
     merged = {
-        int(old): node
-        for node, thing in enumerate(things.values())
-        for old in thing.get("merged_object_ids") or ()
+        int(old): node for node, thing in enumerate(things.values()) for old in thing.get("merged_object_ids") or ()
     }
     return list(things.values()), merged | {object_id: node for node, object_id in enumerate(things)}
 

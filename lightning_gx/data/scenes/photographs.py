@@ -108,7 +108,5 @@ def _unpacked(path: Path, wanted: set[str], folder: Path) -> dict[str, str]:
                             temporary.write_bytes(archive.read(member))
                     found[name.stem] = str(copy.absolute())
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise GXError(
-            f"Cannot unpack {path} to {folder}: {error}. Unpack it in place, or replace it."
-        ) from error
+        raise GXError(f"Cannot unpack {path} to {folder}: {error}. Unpack it in place, or replace it.") from error
     return found

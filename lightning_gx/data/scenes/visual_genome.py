@@ -71,9 +71,7 @@ class VisualGenomeDataModule(BaseDataModule):
         arrays, lists = self._parsed(root, labelled=predict_path is None)
         folders = [Path(self.image_dir).expanduser()] if self.image_dir else []
         if folders and predict_path is None and not folders[0].is_dir():
-            raise GXError(
-                f"`image_dir` {folders[0].absolute()} is not a folder. Correct it, or leave it out."
-            )
+            raise GXError(f"`image_dir` {folders[0].absolute()} is not a folder. Correct it, or leave it out.")
         # New images may reuse the ids of the training set, so their own folder comes first.
         folders.insert(0 if predict_path else 1, root if root.is_dir() else root.parent)
 
@@ -85,9 +83,7 @@ class VisualGenomeDataModule(BaseDataModule):
         if self.features == "words":
             known = self.schema if predict_path else self.trained_schema
             vocabulary = (known or {}).get("vocabulary") or words.commonest(lists["words"], arrays["words"])
-            nodes["x"] = words.word_columns(
-                lists["words"], arrays["words"], arrays["word_counts"], vocabulary
-            )
+            nodes["x"] = words.word_columns(lists["words"], arrays["words"], arrays["word_counts"], vocabulary)
             schema |= {"hide_keywords": self.hide_keywords, "vocabulary": vocabulary}
         paths = photographs.find_photographs(lists["image_ids"], folders, self.cache_dir)
         edges, each = (
@@ -95,9 +91,7 @@ class VisualGenomeDataModule(BaseDataModule):
             {"graph_id": lists["image_ids"], "image_path": paths},
         )
         graphs = assemble(arrays["node_counts"], arrays["edge_counts"], nodes, edges, each)
-        source = Source(
-            graphs, lists["labels"], skipped=lists["skipped"], schema=schema, classes=[*self.keywords]
-        )
+        source = Source(graphs, lists["labels"], skipped=lists["skipped"], schema=schema, classes=[*self.keywords])
         if self.features == "inception":
             self._add_inception_features(source, folders)
         return source
@@ -112,9 +106,7 @@ class VisualGenomeDataModule(BaseDataModule):
         digests = {kind: file_digest(path) for kind, path in files.items()}
         key = [PARSER_VERSION, digests, self.keywords, self.hide_keywords, labelled]
         matcher = KeywordMatcher(self.keywords, self.hide_keywords)
-        arrays, lists = cached_tensors(
-            "scenes", key, lambda: parse_scenes(files, matcher, labelled), self.cache_dir
-        )
+        arrays, lists = cached_tensors("scenes", key, lambda: parse_scenes(files, matcher, labelled), self.cache_dir)
         if not lists["image_ids"]:
             reasons = Counter(entry["reason"] for entry in lists["skipped"])
             raise GXError(

@@ -34,9 +34,7 @@ def word_columns(words: Sequence[str], uses: Tensor, counts: Tensor, vocabulary:
     owner = np.repeat(np.arange(len(counts), dtype=np.int32), counts.numpy())[column >= 0]
     known = np.bincount(owner, minlength=len(counts))
     column, first = column[column >= 0], known.cumsum() - known
-    table = np.full(
-        (len(counts), np.clip(known.max(initial=1), 1, WORDS_PER_OBJECT)), len(vocabulary), np.int16
-    )
+    table = np.full((len(counts), np.clip(known.max(initial=1), 1, WORDS_PER_OBJECT)), len(vocabulary), np.int16)
     for place in range(table.shape[1]):
         rows = np.flatnonzero(known > place)
         table[:, place] = table[:, 0]

@@ -31,9 +31,7 @@ class MolecularSearch:
             first = len(labels)
             labels += [self._label(molecule.GetAtomWithIdx(i)) for i in range(molecule.GetNumAtoms())]
             for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
-                bonds.append(
-                    (first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx(), bond.GetBondType())
-                )
+                bonds.append((first + bond.GetBeginAtomIdx(), first + bond.GetEndAtomIdx(), bond.GetBondType()))
         edges = np.array(bonds, dtype=np.int64).reshape(-1, 3)
         counts = np.array([molecule.GetNumAtoms() for molecule in molecules], dtype=np.int64)
         self.graphs = LabelledGraphs(labels, edges, counts)
@@ -59,8 +57,7 @@ class MolecularSearch:
         Chem.FastFindRings(piece)
         # Outside a whole ring, "cc" would also match the single bond between two rings: write "c:c".
         open_ring = any(
-            kind == AROMATIC and not piece.GetBondWithIdx(i).IsInRing()
-            for i, (_, _, kind) in enumerate(fragment.edges)
+            kind == AROMATIC and not piece.GetBondWithIdx(i).IsInRing() for i, (_, _, kind) in enumerate(fragment.edges)
         )
         smarts = Chem.MolFragmentToSmiles(
             piece, range(len(fragment.labels)), atomSymbols=fragment.labels, allBondsExplicit=open_ring

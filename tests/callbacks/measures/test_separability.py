@@ -48,17 +48,13 @@ def make_graphs(count=23):
         x = torch.rand(size, 3, generator=generator)
         x[:, (label + (n % 5 == 0)) % 3] += 1  # Every fifth graph is misclassified.
         attributes = torch.randn(size, 4, generator=generator) + label * x[:, label, None] * torch.arange(4)
-        graphs.append(
-            Data(x, torch.empty(2, 0, dtype=torch.long), y=torch.tensor([label]), attributes=attributes)
-        )
+        graphs.append(Data(x, torch.empty(2, 0, dtype=torch.long), y=torch.tensor([label]), attributes=attributes))
     return graphs
 
 
 def run(graphs, measure, stage="validate", **options):
     callbacks = [gx.InputXGradient(num_pictures=0), measure]
-    trainer = pl.Trainer(
-        accelerator="cpu", logger=False, enable_progress_bar=False, callbacks=callbacks, **options
-    )
+    trainer = pl.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False, callbacks=callbacks, **options)
     return getattr(trainer, stage)(Mean(), DataLoader(graphs, batch_size=4), verbose=False)[0]
 
 
@@ -88,9 +84,7 @@ def test_scalars_table_and_figures_equal_scipy():
     table = pd.read_csv(folder / "separability.csv")
     assert table.class_pair.tolist() == ["a vs b", "a vs c", "b vs c"]
     np.testing.assert_allclose(table[list(CONCEPTS)], expected_scores(make_graphs()))
-    curve = pd.read_csv(folder / "separability_by_k.csv").query(
-        "class_pair == 'a vs c' and concept == 'shape'"
-    )
+    curve = pd.read_csv(folder / "separability_by_k.csv").query("class_pair == 'a vs c' and concept == 'shape'")
     assert np.trapezoid(curve.separability, curve.k) / 45 == pytest.approx(table["shape"][1])
     for name in ("histograms", "curves"):
         assert Image.open(folder / f"separability_{name}.png").height > 500

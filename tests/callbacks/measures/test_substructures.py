@@ -43,9 +43,7 @@ class Tables(gx.Reader):
 
 def trainer_with(*callbacks, **kwargs):
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    return pl.Trainer(
-        callbacks=list(callbacks), accelerator="cpu", enable_checkpointing=False, **quiet, **kwargs
-    )
+    return pl.Trainer(callbacks=list(callbacks), accelerator="cpu", enable_checkpointing=False, **quiet, **kwargs)
 
 
 def mined(graphs, batch_size=3, **settings):

@@ -65,9 +65,7 @@ def shown(root):
 
 @pytest.mark.parametrize("kind", ["molecules", "cells", "scenes"])
 def test_the_page_in_chromium(kind, make, run, browser):
-    measure = (
-        gx.Separability(attribute_names=["size", "<b id=hit>"]) if kind == "cells" else gx.Substructures()
-    )
+    measure = gx.Separability(attribute_names=["size", "<b id=hit>"]) if kind == "cells" else gx.Substructures()
     callbacks = [gx.Report(HOSTILE, examples=3), gx.GradCAM(), gx.Random(), gx.FidelityCurve(), measure]
     root = run(make(kind), callbacks, class_names=CLASSES, synthetic=kind == "cells")
 

@@ -104,17 +104,14 @@ def test_two_processes_write_the_same_file_and_report_as_one(graphs, run):
         callbacks = [gx.ExplanationWriter(), gx.Report(examples=2), gx.Random()]
         root = run(graphs, callbacks, devices=devices, batch_size=batch_size)
         lines = only(root, "report.html").read_text().splitlines()
-        files.append(
-            (pd.read_parquet(only(root, "*.parquet")), [line for line in lines if '"cost"' not in line])
-        )
+        files.append((pd.read_parquet(only(root, "*.parquet")), [line for line in lines if '"cost"' not in line]))
     pd.testing.assert_frame_equal(files[0][0], files[1][0])
     assert files[0][1] == files[1][1]
 
 
 def spills_of(groups, folder, nodes=3):
     tables = (
-        pa.table({"graph": np.repeat(group, nodes), "node": np.tile(np.arange(nodes), len(group))})
-        for group in groups
+        pa.table({"graph": np.repeat(group, nodes), "node": np.tile(np.arange(nodes), len(group))}) for group in groups
     )
     return [spill.spill(table, folder) for table in tables]
 

@@ -49,22 +49,16 @@ def test_only_measurements_are_features_and_training_alone_scales_them(cells):
         data.graphs(),
         cells[cells.Image.isin(data.graphs("train").graph_id)][["Area", "CD8 mean"]],
     )
-    np.testing.assert_allclose(
-        graphs.x[:, :2], (cells[train.columns] - train.mean()) / train.std(ddof=0), atol=1e-5
-    )
+    np.testing.assert_allclose(graphs.x[:, :2], (cells[train.columns] - train.mean()) / train.std(ddof=0), atol=1e-5)
     np.testing.assert_array_equal(graphs.x[:, 2:], pd.get_dummies(cells.Kind))
     np.testing.assert_allclose(graphs.attributes[:, 0], cells.Area, rtol=1e-6)
-    assert graphs[1].node_label == cells.Kind[8:16].tolist() and graphs[1].node_id.tolist() == [
-        *range(10, 18)
-    ]
+    assert graphs[1].node_label == cells.Kind[8:16].tolist() and graphs[1].node_id.tolist() == [*range(10, 18)]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_patient_is_on_one_side_by_default(cells, seed):
     data = load(cells, seed=seed)
-    patients = [
-        {int(name[2:]) // 2 for name in data.graphs(part).graph_id} for part in ("train", "val", "test")
-    ]
+    patients = [{int(name[2:]) // 2 for name in data.graphs(part).graph_id} for part in ("train", "val", "test")]
     assert sum(map(len, patients)) == 8
 
 
@@ -171,13 +165,9 @@ def test_a_bad_setting_is_named(cells, options, message):
 def test_concepts_may_name_other_columns_the_types_and_spacing(cells):
     concepts = {"size": ["area"], "mix": ["Kind"], "spacing": ["mean_spacing"]}
     data = load(cells, feature_columns=["CD8 mean"], type_column="Kind", concepts=concepts, radius=30)
-    assert (
-        data.concepts == concepts | {"mix": ["type: B", "type: T", "type: stroma"]} and data.num_features == 4
-    )
+    assert data.concepts == concepts | {"mix": ["type: B", "type: T", "type: stroma"]} and data.num_features == 4
     graphs = data.graphs()
-    np.testing.assert_allclose(
-        graphs.attributes[:, data.attribute_names.index("area")], cells.Area, rtol=1e-6
-    )
+    np.testing.assert_allclose(graphs.attributes[:, data.attribute_names.index("area")], cells.Area, rtol=1e-6)
     assert 25 < graphs.pos[graphs.edge_index].diff(dim=0).norm(dim=2).max() <= 30
 
 
@@ -186,9 +176,7 @@ def test_a_new_table_is_featurised_as_in_training_without_the_training_file(cell
     expected, state = trained.graphs(), trained.state_dict()
     Path("cells.csv").unlink()
     rows = cells.index[(cells.Image == "im3") & (cells.Kind != "B")]
-    new = cells.loc[rows, ["Kind", "CD8 mean", "Area", "Centroid Y µm", "Centroid X µm"]].assign(
-        extra=rows**2
-    )
+    new = cells.loc[rows, ["Kind", "CD8 mean", "Area", "Centroid Y µm", "Centroid X µm"]].assign(extra=rows**2)
 
     def predict(frame):
         frame.to_csv("new.csv", index=False)
@@ -214,9 +202,7 @@ def test_pt1_has_its_33_measurements_and_official_folds(shared):
     data = CellTableDataModule(str(root / "cells.csv.gz"), "gland", label_column="label", **options)
     assert data.source.graphs.x.shape == (48590, 33) and data.class_names == ["normal", "abnormal"]
     assert data.parts.bincount().tolist() == [260, 130, 130]
-    assert {name.split("_")[0] for name in data.graphs("test").graph_id} == {
-        f"img{n}" for n in (0, 12, 16, 3, 19)
-    }
+    assert {name.split("_")[0] for name in data.graphs("test").graph_id} == {f"img{n}" for n in (0, 12, 16, 3, 19)}
 
 
 def test_a_real_cellprofiler_export_gives_no_identifier_or_position_as_a_feature(shared):

@@ -38,9 +38,7 @@ def test_a_bar_of_three_pixels_worked_on_paper():
     # The pairs of grey levels are (10, 12) and (12, 12).
     expected = [3, perimeter, 1, 1, round_, round_, 0, 0, 1, 2, 0.6, 0.5, np.log(2), 1]
     nuclei = measure_nuclei(np.array([[10, 12, 12]], dtype=np.uint8), np.full((1, 3), 7))
-    assert dict(zip(ATTRIBUTE_NAMES, nuclei.attributes[0])) == pytest.approx(
-        dict(zip(ATTRIBUTE_NAMES, expected))
-    )
+    assert dict(zip(ATTRIBUTE_NAMES, nuclei.attributes[0])) == pytest.approx(dict(zip(ATTRIBUTE_NAMES, expected)))
     assert nuclei.ids.tolist() == [7] and nuclei.positions.tolist() == [[1, 0]]
 
 
@@ -53,10 +51,7 @@ def test_edges_equal_brute_force(count, radius):
     points = np.random.default_rng(count).uniform(0, 100, (count, 2))
     distances = cdist(points, points)
     expected = {
-        (i, j)
-        for i in range(count)
-        for j in distances[i].argsort()[1:6]
-        if distances[i, j] <= (radius or np.inf)
+        (i, j) for i in range(count) for j in distances[i].argsort()[1:6] if distances[i, j] <= (radius or np.inf)
     }
     assert set(zip(*nearest_edges(points, 5, radius))) == expected
 

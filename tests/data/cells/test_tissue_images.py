@@ -39,9 +39,7 @@ def write(names, image="set/images/{}.png", mask="set/masks/{}.png"):
                 save(pattern.format(name), pixels)
 
 
-COHORT = [
-    f"{label}/patient{n + 4 * c}_{roi}" for c, label in enumerate("ab") for n in range(4) for roi in "xy"
-]
+COHORT = [f"{label}/patient{n + 4 * c}_{roi}" for c, label in enumerate("ab") for n in range(4) for roi in "xy"]
 
 
 def ids_by_part(data):
@@ -62,9 +60,7 @@ def test_rgba_and_16_bit_images_give_the_plain_pixels(name, convert):
 
 def test_16_bit_grey_is_scaled_and_a_part_filled_range_is_refused():
     grey = tissue()[0][..., 0]
-    np.testing.assert_array_equal(
-        images.read_image(save("g.png", grey.astype(np.uint16) * 257))[..., 1], grey
-    )
+    np.testing.assert_array_equal(images.read_image(save("g.png", grey.astype(np.uint16) * 257))[..., 1], grey)
     with pytest.raises(GXError, match="12-bit"):
         images.read_image(save("dim.tif", tissue()[0].astype(np.uint16) * 16))
 
@@ -162,9 +158,7 @@ def test_a_table_gives_labels_patients_and_reports_unlisted_images():
 
 
 def test_a_split_in_folders_that_shares_a_patient_must_be_asked_for():
-    write(
-        [f"{part}/{label}/P{n}_{part}" for part in ("train", "val", "test") for n, label in enumerate("ab")]
-    )
+    write([f"{part}/{label}/P{n}_{part}" for part in ("train", "val", "test") for n, label in enumerate("ab")])
     with pytest.raises(GXError, match="2 patient.* on both sides"):
         TissueImageDataModule("set").graphs()
     with pytest.warns(GXWarning):
@@ -175,10 +169,7 @@ def test_copies_of_an_image_stay_on_one_side():
     write([f"{label}/{label}{n}" for label in "ab" for n in range(4)])
     for path in list(Path("set").rglob("*.png")):
         shutil.copy(path, path.with_stem(path.stem + "copy"))
-    assert (
-        sum(len({name[:2] for name in names}) for names in ids_by_part(TissueImageDataModule("set")).values())
-        == 8
-    )
+    assert sum(len({name[:2] for name in names}) for names in ids_by_part(TissueImageDataModule("set")).values()) == 8
 
 
 def test_no_nuclei_is_reported_and_a_changed_mask_is_never_stale():
@@ -248,9 +239,7 @@ def test_both_bracs_releases_give_three_classes_and_their_split(release, folders
     data = BRACSDataModule("BRACS_RoI", nucleus_radius=7)
     assert data.class_names == ["benign", "atypical", "malignant"]
     test = data.graphs("test")
-    assert test.y.tolist() == [0, 0, 0, 1, 1, 2, 2] and all(
-        name.startswith("BRACS_2_") for name in test.graph_id
-    )
+    assert test.y.tolist() == [0, 0, 0, 1, 1, 2, 2] and all(name.startswith("BRACS_2_") for name in test.graph_id)
 
 
 def test_dgl_graphs_keep_their_edges_and_concepts(monkeypatch):
@@ -269,9 +258,7 @@ def test_dgl_graphs_keep_their_edges_and_concepts(monkeypatch):
         BRACSDataModule("graphs").graphs()
 
 
-@pytest.mark.parametrize(
-    ("name", "shape"), [("283_dcis_4.bin", (331, 512)), ("283_dcis_4.2020.bin", (295, 514))]
-)
+@pytest.mark.parametrize(("name", "shape"), [("283_dcis_4.bin", (331, 512)), ("283_dcis_4.2020.bin", (295, 514))])
 def test_the_authors_graphs_load_and_our_rule_gives_their_edges(shared, monkeypatch, name, shape):
     monkeypatch.setenv("DGLBACKEND", "pytorch")
     pytest.importorskip("dgl")
