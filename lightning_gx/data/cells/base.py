@@ -148,7 +148,8 @@ class CellDataModule(BaseDataModule):
             found = patients.patients_in_names(ids, places, self.group_pattern)
         if any(found):
             origin = f"the column {column!r}" if column else "the names of files and folders"
-            rank_zero_info(f"Patients or slides: {len(set(found) - {''})}, from {origin}.")
+            names = [name for name in dict.fromkeys(found) if name]
+            rank_zero_info(f"Patients or slides: {len(names)}, from {origin}, such as {', '.join(names[:3])}.")
         return found
 
 

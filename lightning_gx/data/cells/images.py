@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from lightning_gx.errors import GXError
 
@@ -18,6 +18,7 @@ def read_image(path: Path) -> np.ndarray:
     """Return the image as uint8 ``[height, width, 3]``. Alpha is dropped; 16 bits keep their upper 8."""
     with _reading(path), Image.open(path) as image:
         _check_size(path, image.size)
+        _check_tiff(path, image)
         if image.mode in ("I", "F"):
             raise GXError(f"{path} has 32-bit pixels, whose range is unknown. Save it with 8 or 16 bits.")
         # Pillow scales 16-bit colour by itself, but would clip 16-bit grey.
@@ -50,6 +51,8 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     if mask.dtype.kind not in "biuf" or mask.min() < 0 or (mask.dtype.kind == "f" and (mask % 1 != 0).any()):
         raise GXError(f"The mask {path} must hold whole numbers: 0 for background, and an id for each nucleus.")
     mask = np.array(mask, dtype=np.min_scalar_type(int(mask.max())))
+    if mask.all():
+        raise GXError(f"The mask {path} has no 0, so its background would count as a nucleus. Set the background to 0.")
     # A nucleus may be cut in two by a neighbour, but an id in many pieces is a class, not a nucleus.
     ids, pieces = len(np.unique(mask[mask != 0])), label(mask, return_num=True)[1]
     if pieces > 2 * ids:
@@ -79,6 +82,7 @@ def _mask_values(path: Path) -> np.ndarray:
     try:
         with Image.open(path) as image:
             _check_size(path, image.size)
+            _check_tiff(path, image)
             return np.asarray(image)
     except UnidentifiedImageError:
         import tifffile  # Pillow cannot read 64-bit ids, and tifffile alone cannot read LZW.
@@ -89,6 +93,24 @@ def _mask_values(path: Path) -> np.ndarray:
 def _check_size(path: Path, size: tuple[int, int]) -> None:
     if size[0] * size[1] > MAX_PIXELS:
         raise GXError(f"{path} has over {MAX_PIXELS:,} pixels. Cut the slide into regions of interest.")
+
+
+def _check_tiff(path: Path, image: Image.Image) -> None:
+    """Refuse the layouts that Pillow misreads without an error. Further pages of other sizes are previews."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return
+    bits = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, ())
+    if image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2 and len(bits) > 1 and bits[0] > 8:
+        raise GXError(f"{path} holds its {bits[0]}-bit colours in separate planes. Save it as 8-bit RGB.")
+    if image.is_animated:
+        import tifffile
+
+        with tifffile.TiffFile(path) as file:
+            if len(file.pages) > 1 and file.pages[1].shape == file.pages[0].shape:
+                raise GXError(
+                    f"{path} is a stack of {len(file.pages)} pages. Save an image as one page of RGB, and a mask "
+                    "as one page of nucleus ids."
+                )
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from lightning_gx.errors import GXError
 _KINDS = ("patient|donor|subject|participant", "case|mouse|animal", "slide|wsi", "specimen|sample")
 _IN_NAMES = (
     r"tcga-\w\w-\w{4}",
-    *(rf"(?<![a-z])({kind})[-_ ]?\d+" for kind in (_KINDS[0], "case|pt?", "slide|bracs")),
+    # "p3" may be a patient, a patch or a stain: in P3_slide1 and slide1_p3, the first part is the wider.
+    *(rf"(?<![a-z])({kind})[-_ ]?\d+" for kind in (_KINDS[0], "case", "pt?|slide|bracs")),
 )
 
 
@@ -66,4 +67,4 @@ def refuse_unnamed_patients(columns: Mapping[str, Sequence[str]], labels: Sequen
 
 def _usual_spelling(name: str) -> str:
     matches = filter(None, (re.search(pattern, name.lower()) for pattern in _IN_NAMES))
-    return next((re.sub("[-_ ]", "", match[0]) for match in matches), "")
+    return next((re.sub(r"[-_ ]|(?<!\d)0+(?=\d)", "", match[0]) for match in matches), "")

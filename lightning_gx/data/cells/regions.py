@@ -20,7 +20,7 @@ from lightning_gx.data.cells.folders import Place, find_files
 from lightning_gx.data.embedding import embed_crops
 from lightning_gx.errors import GXError
 
-FEATURISER = 1  # Raise it when the measurements change, so that no cache is stale.
+FEATURISER = 2  # Raise it when the measurements change, so that no cache is stale.
 RESNET, PATCH, RESIZED = "resnet34.tv_in1k", 72, 224
 _MASK_ENDING = re.compile(r"[-_.](cp_)?(masks?|labels?|seg)$", re.IGNORECASE)
 

@@ -81,6 +81,7 @@ def test_masks_with_gaps_in_their_ids_give_the_same_nuclei(name, dtype):
         (lambda mask: mask.T, "is 110 x 140 pixels, but its image is 140 x 110"),
         (lambda mask: mask > 0, "not an instance mask"),
         (lambda mask: np.dstack([mask] * 3), "one channel"),
+        (lambda mask: mask + 1, "background would count as a nucleus"),
         (lambda mask: mask / 7, "whole numbers"),
         (lambda mask: mask.astype(int) - 1, "whole numbers"),
         (lambda mask: {"masks": mask}, "Cannot read"),
@@ -90,6 +91,23 @@ def test_bad_masks_are_refused(change, message):
     image, mask = tissue()
     with pytest.raises(GXError, match=message):
         images.read_mask(save("mask.npy", change(mask)), image.shape)
+
+
+def test_tiff_stacks_and_16_bit_planes_are_refused_but_previews_and_8_bit_planes_are_read():
+    image, mask = tissue()
+    planes = image.transpose(2, 0, 1)
+    tifffile.imwrite("channels.tif", planes, photometric="minisblack")
+    with pytest.raises(GXError, match="stack of 3 pages"):
+        images.read_image(Path("channels.tif"))
+    tifffile.imwrite("kinds.tif", np.stack([mask * (mask % 2), mask * (1 - mask % 2)]).astype(np.uint16))
+    with pytest.raises(GXError, match="stack of 2 pages"):
+        images.read_mask(Path("kinds.tif"), image.shape)
+    tifffile.imwrite("deep.tif", planes.astype(np.uint16) * 257, photometric="rgb", planarconfig="separate")
+    with pytest.raises(GXError, match="16-bit colours in separate planes"):
+        images.read_image(Path("deep.tif"))
+    tifffile.imwrite("pyramid.tif", planes, photometric="rgb", planarconfig="separate")
+    tifffile.imwrite("pyramid.tif", image[::2, ::2], append=True)
+    np.testing.assert_array_equal(images.read_image(Path("pyramid.tif")), image)
 
 
 def test_cut_and_oversized_images_are_refused(monkeypatch):
@@ -134,6 +152,17 @@ def test_masks_are_found_beside_the_images_or_in_their_folder(mask, mask_dir):
     Path(mask.format(COHORT[3])).unlink()
     with pytest.raises(GXError, match="patient1_y.png has 0 masks"):
         TissueImageDataModule("set", mask_dir).graphs()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("slide{}_p1", "slide{}_p2"), ("P{}_slide1", "P{}_slide2"), ("p53_case{}", "p63_case{}"), ("P0{}_x", "p{}_y")],
+)
+def test_patches_stains_and_leading_zeros_do_not_divide_a_patient(names):
+    write([f"{'ab'[n % 2]}/{name.format(n)}" for n in (1, 2, 10) for name in names])
+    source = TissueImageDataModule("set").source
+    assert sorted(map(source.groups.count, set(source.groups))) == [2, 2, 2]
+    assert len(set(zip(source.groups, source.graphs.y.tolist()))) == 3
 
 
 def test_images_and_masks_folders_may_lie_inside_each_class():
