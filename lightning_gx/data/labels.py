@@ -21,15 +21,11 @@ NATURAL_ORDERS = (
     ("negative", "positive"),
     ("inactive", "active"),
     ("absent", "present"),
-    ("control", "case"),
-    ("normal", "abnormal"),
-    ("normal", "tumor"),
-    ("normal", "tumour"),
-    ("healthy", "diseased"),
     ("bbb-", "bbb+"),
     ("low", "medium", "high"),
     ("benign", "atypical", "malignant"),
 )
+_BASELINES = ("normal", "healthy", "control")  # the negative class, whatever the other one is called
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
 
 
@@ -77,7 +73,8 @@ def find_classes(labels: Sequence[str]) -> list[str]:
 
 def _word_order(key: str, names: dict[str, str]) -> tuple[bool, list[str]]:
     negates = len(names) == 2 and any(re.fullmatch(rf"(no[nt]?|in|un)[-_ ]?{re.escape(k)}", key) for k in names)
-    return not negates, [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
+    baseline = len(names) == 2 and key in _BASELINES
+    return not (negates or baseline), [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", key)]
 
 
 def check_classes(classes: Sequence[object]) -> list[str]:

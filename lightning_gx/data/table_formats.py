@@ -45,11 +45,16 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
         raise GXError(f"Cannot read {path.name}: {error!s:.300}. Save or copy it again.") from error
 
 
+def _open(path: Path) -> pa.NativeFile:
+    """Arrow tells compression from the suffix, but only in lower case."""
+    return pa.input_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else "detect")
+
+
 def read_lines(path: Path, encoding: str, newline: str | None = "") -> Iterator[str]:
     """The lines of a text file, plain or compressed, without a byte order mark."""
     with (
         _reading(path, encoding),
-        io.TextIOWrapper(pa.input_stream(str(path)), encoding, None, newline) as file,
+        io.TextIOWrapper(_open(path), encoding, None, newline) as file,
     ):
         first = next(file, "").removeprefix("\ufeff")
         if "\0" in first:  # UTF-16 and binary files can pass for UTF-8
@@ -86,6 +91,8 @@ def read_workbook(path: Path, hints: set[str]) -> Loaded:
             records = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
         raise GXError(f"{path.name} is not an xlsx workbook ({error}). Save it again as xlsx or CSV.") from error
+    if not any(map(_width, records)):
+        raise GXError(f"The first sheet of {path.name} is empty, and no other is read. Move the table to it.")
     start = _find_header(records[:HEAD_LINES], hints, path)
     columns = list(zip_longest(*records[start:], fillvalue=""))
     cells = [pa.chunked_array([column[1:]], pa.string()) for column in columns]
@@ -160,7 +167,7 @@ def _load_body(
         return "skip"
 
     table = pyarrow.csv.read_csv(
-        pa.input_stream(str(path)),
+        _open(path),
         # One thread, because only then does Arrow number the ragged rows.
         pyarrow.csv.ReadOptions(
             column_names=names, skip_rows=skip_lines, encoding=encoding, use_threads=False, block_size=2**23

@@ -15,6 +15,8 @@ from lightning_gx.errors import GXError
         (["yes", "no"], ["no", "yes"], [1, 0]),
         (["BBB+", "BBB-"], ["BBB-", "BBB+"], [1, 0]),
         (["abnormal", "normal"], ["normal", "abnormal"], [1, 0]),
+        (["cancer", "Normal"], ["Normal", "cancer"], [1, 0]),
+        (["case", "control"], ["control", "case"], [1, 0]),
         (["mutagen", "non-mutagen"], ["non-mutagen", "mutagen"], [1, 0]),
         (["grade 10", "grade 2", "None"], ["grade 2", "grade 10", "None"], [1, 0, 2]),
     ],

@@ -54,6 +54,19 @@ def test_every_form_gives_the_clean_table(form, expect):
     assert_clean(read_table(write(SAVED_AS[form]), expect))
 
 
+def test_gzip_with_a_suffix_in_capitals():
+    Path("TABLE.CSV.GZ").write_bytes(gzip.compress(CLEAN.encode()))
+    assert_clean(read_table("TABLE.CSV.GZ"))
+
+
+def test_a_table_on_a_later_sheet_is_pointed_out():
+    book = openpyxl.Workbook()
+    book.create_sheet().append(["id", "value"])
+    book.save("later.xlsx")
+    with pytest.raises(GXError, match="first sheet of later.xlsx is empty"):
+        read_table("later.xlsx")
+
+
 def test_gzip_and_xlsx():
     Path("table.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     assert_clean(read_table("table.csv.gz"))

@@ -126,8 +126,9 @@ def _read_sdf(path: Path, layout: Layout) -> Records:
         numbers.append(atoms)
         if problem:
             records.problems[index] = problem
-    # A record's title is its name; a field stands in only when asked for, or when there are no titles.
-    usual = () if any(records.ids) else ID_COLUMNS
+    # A record's title is its name; a field stands in only when asked for, or when titles tell nothing apart.
+    titles = set(records.ids)
+    usual = () if any(titles) and (len(titles) > 1 or count == 1) else ID_COLUMNS
     if name := _choose(layout, layout.id, usual, list({name for found in fields for name in found})):
         records.ids = cells(name)
     return records
@@ -138,12 +139,19 @@ def _sdf_blocks(path: Path, encoding: str) -> Iterator[str]:
     lines: list[str] = []
     for line in read_lines(path, encoding, newline=None):
         if line.startswith("$$$$"):
-            yield "".join(lines)
+            yield _block(lines)
             lines = []
         else:
             lines.append(line)
     if "".join(lines).strip():
-        yield "".join(lines)
+        yield _block(lines)
+
+
+def _block(lines: list[str]) -> str:
+    """A record's text, without the blank lines that joining files leaves above its three header lines."""
+    counts = next((n for n, line in enumerate(lines) if line.rstrip().endswith(("V2000", "V3000"))), 0)
+    extra = max(counts - 3, 0)
+    return "".join(lines if "".join(lines[:extra]).strip() else lines[extra:])
 
 
 def _from_mol_block(block: str) -> tuple[str, list[int], str]:

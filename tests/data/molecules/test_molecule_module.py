@@ -230,6 +230,16 @@ def test_a_damaged_sdf_record_costs_only_itself():
     ]
 
 
+def test_blank_lines_between_sdf_records_lose_nothing():
+    records = [record(Chem.MolFromSmiles("CCO"), title, active=1) for title in ("a", "", "c")]
+    assert module("\n".join(records), "a.sdf").graphs().graph_id == ["a", "row 2", "c"]
+
+
+def test_an_id_field_stands_in_for_a_title_that_all_records_share():
+    records = [record(Chem.MolFromSmiles("CCO"), "Untitled", active=1, ID=name) for name in ("C1", "C2")]
+    assert module("".join(records), "a.sdf").graphs().graph_id == ["C1", "C2"]
+
+
 def test_real_files(shared):
     new = str(shared / "sdf/logBB_test_.sdf")
     data = MoleculeDataModule(str(shared / "sdf/logBB.sdf"), "logBB_class", predict_path=new)
