@@ -58,7 +58,8 @@ class Model:
 
 def pope(out: Path, tasks: dict[str, list[str]], seeds: int) -> str:
     """Tables 1 and 2, and Figure 2 from the first seed. `tasks` gives each set's config and arguments."""
-    scores, measures, fragments = {}, {}, {}
+    scores, fragments = {}, {}
+    measures: dict[str, dict[str, str]] = {}
     for task, (config, *args) in tasks.items():
         trained, explained = [], []
         for seed in range(seeds):

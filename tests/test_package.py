@@ -63,7 +63,9 @@ def test_a_wheel_from_a_git_url_fits_and_tests_with_no_config(tmp_path):
     assert (site / "lightning_gx" / "py.typed").exists()
 
     environment = os.environ | {"PYTHONPATH": str(site)}
-    report = "import sys, lightning_gx; print(lightning_gx.__file__, {'rdkit', 'wandb', 'timm', 'skimage'} & set(sys.modules))"
+    report = (
+        "import sys, lightning_gx as gx; print(gx.__file__, {'rdkit', 'wandb', 'timm', 'skimage'} & set(sys.modules))"
+    )
     assert run(sys.executable, "-c", report, env=environment).split() == [
         str(site / "lightning_gx/__init__.py"),
         "set()",

@@ -17,8 +17,8 @@ from lightning_gx.callbacks.explainers.base import Explainer
 from lightning_gx.explanation import Explanation
 from lightning_gx.probe import inputs
 from lightning_gx.probe.adapter import Adapter
-from lightning_gx.probe.probe import Probe, nodes_per_pass, runs
-from lightning_gx.probe.subject import Subject, examine
+from lightning_gx.probe.probe import Probe
+from lightning_gx.probe.subject import Subject, examine, nodes_per_pass
 
 
 @dataclass
@@ -111,13 +111,14 @@ class Sweep:
         waiting, self._waiting = self._waiting, []
         with examine(model, self._adapter) as subject:
             graphs = batches.concat([part[0] for part in waiting]).to(subject.device)
+            subject.meet(graphs)
             index, places = (torch.cat([part[column] for part in waiting]) for column in (1, 2))
             # Between two of these bounds, graphs need the same explainers and classes.
             bounds = [*self._limits.values(), *(self._pictures.values() if self._target != "all" else ())]
             tiers = (places[:, None] >= torch.tensor(bounds, dtype=torch.float64)).sum(1)
             for tier in tiers.unique():
                 members = (tiers == tier).nonzero().flatten()
-                for run in runs(segments.sizes(graphs).cpu()[members], subject.device):
+                for run in subject.passes(segments.sizes(graphs).cpu()[members]):
                     rows = members[run]
                     chosen = graphs if len(rows) == len(index) else batches.take(graphs, rows)
                     self._explain_part(subject, chosen, index[rows], places[rows])

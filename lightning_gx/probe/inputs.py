@@ -13,6 +13,7 @@ from lightning_gx.errors import GXError
 
 FORM = "loader_form"  # Per graph, so that it survives selecting and joining.
 UNLABELLED = -1
+IGNORE_INDEX = -100  # As in PyTorch's losses.
 
 
 def unpack(batch: Any, label: int | str | None = None) -> Batch:
@@ -70,7 +71,7 @@ def private(graphs: Batch, index: batches.Index) -> Batch:
 
 
 def labels_of(graphs: Batch, num_classes: int, task: int | None) -> Tensor | None:
-    """Class numbers `[graphs]`, `UNLABELLED` where `y` is NaN; None if there is no `y`."""
+    """`[graphs]`, NaN where missing; None if there is no `y`. Refuses labels that do not fit a classifier's output."""
     y, count = graphs.y, graphs.num_graphs
     if not isinstance(y, Tensor):
         return None
@@ -87,13 +88,23 @@ def labels_of(graphs: Batch, num_classes: int, task: int | None) -> Tensor | Non
     elif y.shape[1] > 1:
         raise GXError(f"Each graph has {y.shape[1]} labels. Choose the one to explain with ModelAdapter(task=...).")
     y = y.flatten()
-    wrong = ~y.isnan() & ((y != y.round()) | (y < 0) | (y >= num_classes))
+    wrong = ~y.isnan() & ((y != y.round()) | (y >= num_classes))
     if wrong.any():
         raise GXError(
             f"The label {y[wrong][0].item():g} is not a class number from 0 to {num_classes - 1}. lightning_gx "
-            "explains classifiers, not regression; number the classes from 0, with NaN for a missing label."
+            "explains classifiers, not regression; number the classes from 0."
         )
-    return y.nan_to_num(UNLABELLED).long()
+    return y.masked_fill(y == IGNORE_INDEX, torch.nan)
+
+
+def class_numbers(labels: Tensor) -> Tensor:
+    """From `labels_of`, with `UNLABELLED` for NaN."""
+    if (labels < 0).any():
+        raise GXError(
+            f"The label {labels[labels < 0][0].item():g} could be a class or a missing label. Number the classes "
+            f"from 0, and mark a missing label with NaN or {IGNORE_INDEX}."
+        )
+    return labels.nan_to_num(UNLABELLED).long()
 
 
 def _check(data: Any) -> None:

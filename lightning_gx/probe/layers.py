@@ -29,6 +29,8 @@ def activations(tape: Tape, model: nn.Module, names: list[str] | None) -> list[t
     else:
         # A layer between two sets of nodes, such as AttentiveFP's readout, has no row per node.
         found = [(paths[m], step) for m, step in tape.results if passes_messages(m) and not _is_bipartite(step)]
+        scorers = tuple(f"{path}." for module, path in paths.items() if _pools_nodes(module))
+        found = [(path, step) for path, step in found if not path.startswith(scorers)]
         if not found:
             raise GXError("The model ran no MessagePassing layer. Name its graph layers with ModelAdapter(layers=...).")
     readers = defaultdict(list)
@@ -38,7 +40,16 @@ def activations(tape: Tape, model: nn.Module, names: list[str] | None) -> list[t
     return [(path, _activated(step, readers)) for path, step in found]
 
 
-def pooled(output: Step | None, num_nodes: int, num_graphs: int) -> tuple[Step, Step]:
+def has_our_nodes(tape: Tape, step: Step) -> bool:
+    """Whether row n is node n. After a layer such as `TopKPooling` it is not, even if every node is kept."""
+    moved = {result for module, result in tape.results if _pools_nodes(module)}
+    for later in tape.steps if moved else ():
+        if not moved.isdisjoint(later.inputs):
+            moved.add(later)
+    return step not in moved and step.value.dim() > 1 and len(step.value) == len(tape.steps[0].value)
+
+
+def pooled(tape: Tape, output: Step | None, num_graphs: int) -> tuple[Step, Step]:
     """The nodes' tensor and its pooled form, where the logits are a linear function of a sum or mean."""
     step, head_input = output, output
     while step is not None and len(step.inputs) == 1 and step.name in AFTER_POOLING:
@@ -48,7 +59,7 @@ def pooled(output: Step | None, num_nodes: int, num_graphs: int) -> tuple[Step, 
         step = step.inputs[0]
     if step is not None and head_input is not None and _is_sum(step):
         nodes = step.inputs[0]
-        if len(nodes.value) == num_nodes and head_input.value.numel() == num_graphs * nodes.value.shape[-1]:
+        if has_our_nodes(tape, nodes) and head_input.value.numel() == num_graphs * nodes.value.shape[-1]:
             return nodes, head_input
     where = f" (it has {step.name!r} in {step.owner})" if step else ""
     raise GXError(
@@ -69,6 +80,10 @@ def _activated(step: Step, readers: dict[Step, list[Step]]) -> Step:
             break
         step = following[0]
     return step
+
+
+def _pools_nodes(module: nn.Module) -> bool:
+    return any(kind.__module__.startswith("torch_geometric.nn.pool.") for kind in type(module).__mro__)
 
 
 def _is_bipartite(step: Step) -> bool:

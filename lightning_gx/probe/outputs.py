@@ -9,6 +9,7 @@ from lightning_gx.probe.tape import Step
 
 # What may stand between a softmax and the model's result.
 AFTER_SQUASH = operations.RESHAPES | operations.COPIES | {"log", "exp", "clamp", "clamp_min", "clip", "add"}
+MIXING = operations.RESHAPES | operations.COPIES | {"add", "rsub", "mul", "div", "mean", "sum", "stack", "cat"}
 
 
 def before_squash(result: Step | None) -> tuple[Tensor, str] | None:
@@ -29,6 +30,13 @@ def before_squash(result: Step | None) -> tuple[Tensor, str] | None:
     for reshape in reversed(reshapes):
         logits = reshape.repeat(logits)
     return logits, step.name
+
+
+def mixes_probabilities(step: Step) -> bool:
+    """Whether every path back ends in a softmax or sigmoid, as in an ensemble's mean or in (1 - p, p)."""
+    if step.name in ("softmax", "sigmoid"):
+        return True
+    return step.name in MIXING and all(map(mixes_probabilities, step.inputs))
 
 
 def per_graph(output: Tensor, num_graphs: int, num_nodes: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch_geometric.data import Batch
 from lightning_gx import batches, segments
 from lightning_gx.errors import GXError
 from lightning_gx.probe import inputs, outputs
-from lightning_gx.probe.probe import Probe, nodes_per_pass, runs
+from lightning_gx.probe.probe import Probe
 
 MAX_OCCLUDED_NODES = 20_000
 
@@ -39,7 +39,7 @@ def without_each_node(probe: Probe) -> Tensor:
     """`[nodes, classes]`: row n is the logits of node n's graph with that node's features at the baseline."""
     if probe.runner is not None:
         features, baseline, _ = probe.projected()
-        budget = 2 * nodes_per_pass(features.device)
+        budget = 2 * probe.subject.nodes_per_pass
         return outputs.two_sided(probe.runner.occlusions(features, baseline - features, budget))
     largest = int(segments.sizes(probe.graphs).max())
     if largest > MAX_OCCLUDED_NODES:
@@ -54,7 +54,7 @@ def without_each_node(probe: Probe) -> Tensor:
 def _copies(probe: Probe, graph: Tensor, is_removed: Callable[[Tensor, Tensor], Tensor], delete: bool) -> Tensor:
     """Logits for copies of the graphs `graph`. `is_removed` is given each node's copy and its original node."""
     results, on_host = [], graph.cpu()
-    for run in runs(segments.sizes(probe.graphs).cpu()[on_host], graph.device):
+    for run in probe.subject.passes(segments.sizes(probe.graphs).cpu()[on_host]):
         copies = batches.take(probe.graphs, on_host[run])
         copy = copies.batch + int(run[0])
         node = probe.graphs.ptr[graph[copy]] + segments.positions(copies)

@@ -1,7 +1,7 @@
 """One model on one batch: everything that explainers ask for, each computed once."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -23,20 +23,6 @@ T = TypeVar("T")
 Target = str | int
 
 
-def nodes_per_pass(device: torch.device) -> int:
-    """On a CPU the activations should stay in the cache; a GPU needs large passes to be busy."""
-    return 4096 if device.type == "cpu" else 131072
-
-
-def runs(sizes: Tensor, device: torch.device) -> Iterator[Tensor]:
-    """Positions in `sizes`, cut into consecutive runs of at most about `nodes_per_pass` nodes, or one graph."""
-    sizes, limit = sizes.cpu(), nodes_per_pass(device)
-    total = int(sizes.sum())
-    step = -(-total // max(1, round(total / limit)))  # Equal runs, with no small one left over.
-    _, counts = ((sizes.cumsum(0) - sizes) // max(step, 1)).unique_consecutive(return_counts=True)
-    yield from torch.arange(len(sizes)).split(counts.tolist())
-
-
 class Probe:
     """A `target` below is one class per graph, `[graphs]`, from `targets`.
 
@@ -54,9 +40,6 @@ class Probe:
         self.features = subject.features(graphs) if features is None else features
         self._pass = subject.run(graphs, self.features.detach().requires_grad_(), record=True)
         self.logits = self._pass.logits.detach()
-        if graphs.num_graphs == 1 and self._pass.output.shape[1] == len(graphs.x) > 1:
-            # One value per node looks like one per class, until there are two graphs.
-            subject.run(batches.take(graphs, [0, 0]), self.features.repeat(2, 1))
         self._labels = inputs.labels_of(graphs, self.logits.shape[1], subject.adapter.task)
 
     def take(self, index: Tensor) -> tuple["Probe", Tensor]:
@@ -69,7 +52,7 @@ class Probe:
 
     def tiled(self, most: int) -> tuple["Probe", int]:
         """The batch repeated as often as fits in one pass, but at `most` times, and how often that is."""
-        copies = min(most, nodes_per_pass(self.features.device) // len(self.features))
+        copies = min(most, self.subject.nodes_per_pass // len(self.features))
         return (self, 1) if copies < 2 else (self.take(torch.arange(len(self.logits)).repeat(copies))[0], copies)
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -81,12 +64,12 @@ class Probe:
             self._shared[key] = (compute(), time.perf_counter() - start)
         return self._shared[key][0]
 
-    @property
+    @cached_property
     def labels(self) -> Tensor:
-        """`[graphs]`; -1 for a graph whose label is NaN."""
+        """`[graphs]`; -1 for a graph whose label is missing."""
         if self._labels is None:
             raise GXError("This needs labels, and the graphs have no y. Name their field with ModelAdapter(label=...).")
-        return self._labels
+        return inputs.class_numbers(self._labels)
 
     def targets(self, target: Target) -> list[Tensor]:
         """One target per column of the explanation. Unlabelled graphs have their prediction for a label."""
@@ -130,7 +113,7 @@ class Probe:
 
     def pooling(self, target: Tensor) -> tuple[Tensor, Tensor]:
         """What is pooled, `[nodes, channels]`, and the linear head's weights for the target, `[graphs, channels]`."""
-        nodes, pooled = layers.pooled(self._output, len(self.features), len(self.logits))
+        nodes, pooled = layers.pooled(self._tape, self._output, len(self.logits))
         return nodes.value.detach(), self._gradients(target, [pooled])[pooled].view(len(self.logits), -1)
 
     def relevance(self, target: Tensor, weighting: Weighting, contrastive: bool = False) -> Tensor:
@@ -154,6 +137,7 @@ class Probe:
     def projected(self) -> tuple[Tensor, Tensor, Transform]:
         """For many passes between the baseline and the features: both, projected, and the rest of the network."""
         if self.runner is None:
+            _differentiable(self._pass)
             return self.features, self.baseline, self.logits_for
         runner = self.runner
         return (
@@ -202,10 +186,10 @@ class Probe:
                 raise GXError(f"There is no layer {only}: the graph layers are {', '.join(name for name, _ in found)}.")
             found = [found[position]]
         for name, step in found:
-            if step.value.dim() < 2 or len(step.value) != len(self.features):
+            if not layers.has_our_nodes(self._tape, step):
                 raise GXError(
-                    f"The layer {name} gives shape {list(step.value.shape)} for {len(self.features)} nodes. Name layers "
-                    "with one row per node, before any pooling, with ModelAdapter(layers=...)."
+                    f"The rows of the layer {name} are not the graphs' nodes. Name layers from before any pooling "
+                    "with ModelAdapter(layers=...)."
                 )
         return [step for _, step in found]
 
@@ -220,7 +204,7 @@ class Probe:
 def _differentiable(forward: Pass) -> Pass:
     if not forward.output.requires_grad:
         raise GXError(
-            "The prediction has no gradient with respect to x: the model ignores x, detaches it or runs under "
-            "torch.no_grad(). Point ModelAdapter(call=...) at the differentiable part, or use Occlusion."
+            "The prediction has no gradient with respect to x: the model ignores x or detaches it. "
+            "Point ModelAdapter(call=...) at the differentiable part, or use Occlusion."
         )
     return forward

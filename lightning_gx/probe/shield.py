@@ -2,6 +2,7 @@
 
 import random
 import sys
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_gx.errors import GXError
+
+CONTAINERS = {dict, list, set, OrderedDict, defaultdict, Counter}
 
 
 @contextmanager
@@ -50,12 +53,16 @@ def stand_ins(model: nn.Module, replace: Callable[[Tensor], Tensor]) -> Iterator
     originals = [(module, module.__dict__) for module in model.modules()]
     try:
         for module, attributes in originals:
-            copied = {key: value.copy() if _is_registry(key, value) else value for key, value in attributes.items()}
+            copied = {key: value.copy() if type(value) in CONTAINERS else value for key, value in attributes.items()}
             for registry in ("_parameters", "_buffers"):
                 copied[registry] = {name: stand_in(tensor) for name, tensor in attributes[registry].items()}
             copied["training"] = False
             if copied.get("cached") is True:  # PyG's cache holds another batch's edges.
                 copied.update({key: None for key in copied if key.startswith("_cached")}, cached=False)
+            if "ckpt_grad" in copied:  # `DeepGCNLayer`'s checkpointing does not work with `autograd.grad`.
+                copied["ckpt_grad"] = False
+            if "_trainer" in copied:  # Our passes must not enter what a LightningModule logs in `forward`.
+                copied["log"] = copied["log_dict"] = _do_nothing
             object.__setattr__(module, "__dict__", copied)
         yield
     finally:
@@ -84,5 +91,5 @@ def _frozen(tensor: Tensor) -> Tensor:
     return tensor.detach() if shared else tensor.detach().clone()
 
 
-def _is_registry(key: str, value: object) -> bool:
-    return key.startswith("_") and isinstance(value, dict | set)
+def _do_nothing(*args: object, **kwargs: object) -> None:
+    pass

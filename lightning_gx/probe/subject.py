@@ -3,16 +3,28 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from lightning_gx import batches, segments
 from lightning_gx.errors import GXError
-from lightning_gx.probe import layers, outputs, rules, shortcuts, tape
+from lightning_gx.probe import habits, layers, outputs, rules, shortcuts, tape
 from lightning_gx.probe.adapter import Adapter, shallow_copy
 from lightning_gx.probe.embedding import Embedding
 from lightning_gx.probe.shield import shielded
+
+# On a CPU the activations should stay in the cache; a GPU needs large passes to be busy.
+CPU_NODES_PER_PASS, GPU_NODES_PER_PASS = 4096, 131072
+STRUCTURE = ("x", "edge_index", "batch", "ptr")
+
+_observed: WeakKeyDictionary[nn.Module, tuple[int, habits.Habits]] = WeakKeyDictionary()
+
+
+def nodes_per_pass(device: torch.device) -> int:
+    return CPU_NODES_PER_PASS if device.type == "cpu" else GPU_NODES_PER_PASS
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,30 @@ class Subject:
                 tape.watch(module, path, whole=layers.passes_messages(module) or rules.rule_for(module) is not None)
         self._call = adapter.caller(model)
         self._embedded: dict[int, torch.Size] | None = None  # The shape per node of each embedding.
+        self._kind = adapter.output
         self._may_squash = adapter.output != "logits"
+        self._habits = habits.Habits()
+
+    def meet(self, graphs: Batch) -> None:
+        """Learn the model's habits on the smallest of these graphs, unless they are known."""
+        how = id(self.adapter.call)
+        if _observed.get(self.model, (None,))[0] != how:
+            pair = batches.take(graphs, [int(segments.sizes(graphs).argmin())] * 2)
+            features = self.features(pair)[: len(pair.x) // 2]
+            _observed[self.model] = how, habits.observe(lambda both: self.run(pair, both).output, features)
+        self._habits = _observed[self.model][1]
+
+    @property
+    def nodes_per_pass(self) -> int:
+        return 1 if self._habits.mixes_graphs else nodes_per_pass(self.device)
+
+    def passes(self, sizes: Tensor) -> tuple[Tensor, ...]:
+        """Positions in `sizes`, cut into consecutive runs of about `nodes_per_pass` nodes, or of one graph."""
+        sizes = sizes.cpu()
+        total = int(sizes.sum())
+        step = -(-total // max(1, round(total / self.nodes_per_pass)))  # Equal runs, with no small one left over.
+        _, counts = ((sizes.cumsum(0) - sizes) // step).unique_consecutive(return_counts=True)
+        return torch.arange(len(sizes)).split(counts.tolist())
 
     @property
     def embeds(self) -> bool:
@@ -72,6 +107,8 @@ class Subject:
         recording = tape.Tape(features) if record or self._may_squash else None
         with ExitStack() as stack:
             vectors: dict[int, Tensor] = {}
+            if self._habits.needs_taming:
+                stack.enter_context(habits.Tamed())
             if self._embedded is not None:
                 x = graphs.x.to(self.dtype if graphs.x.is_floating_point() else graphs.x.dtype, copy=True)
                 stack.enter_context(Embedding(x, vectors))
@@ -89,13 +126,13 @@ class Subject:
             return Pass(self._logits(result, graphs, recording), recording)
 
     def _own(self, graphs: Batch, x: Tensor) -> Batch:
-        # Lightning does not cast a PyG batch to the model's precision.
-        cast = {
-            key: value.to(self.dtype)
+        """A batch that the model may change, in the model's precision: Lightning does not cast a PyG batch."""
+        copies = {
+            key: value.to(self.dtype if value.is_floating_point() else value.dtype, copy=True)
             for key, value in graphs._store.items()
-            if isinstance(value, Tensor) and value.is_floating_point() and value.dtype != self.dtype and key != "x"
+            if isinstance(value, Tensor) and key not in STRUCTURE
         }
-        return shallow_copy(graphs, **cast, x=x)
+        return shallow_copy(graphs, **copies, x=x)
 
     def _result(self, graphs: Batch) -> Tensor:
         try:
@@ -109,8 +146,11 @@ class Subject:
             ) from error
 
     def _logits(self, result: Tensor, graphs: Batch, recording: tape.Tape | None) -> Tensor:
-        kind, task = self.adapter.output, self.adapter.task
-        found = outputs.before_squash(recording.step_of(result)) if recording and self._may_squash else None
+        step = recording.step_of(result) if recording and self._may_squash else None
+        found = outputs.before_squash(step)
+        if self._kind == "auto" and step and not found and outputs.mixes_probabilities(step):
+            self._kind = "probs"
+        kind, task = self._kind, self.adapter.task
         self._may_squash = found is not None  # Later passes need no tape to find their logits.
         output = outputs.per_graph(found[0] if found else result, graphs.num_graphs, len(graphs.x))
         if task is not None:

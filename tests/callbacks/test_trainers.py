@@ -166,7 +166,8 @@ def test_callbacks_and_adapter_from_yaml_in_either_cli(package, monkeypatch):
             pass
 
     Path("run.yaml").write_text(
-        "trainer:\n  logger: false\n  accelerator: cpu\n  callbacks:\n  - lightning_gx.GradCAM\n  - lightning_gx.Sparsity\n"
+        "trainer:\n  logger: false\n  accelerator: cpu\n"
+        "  callbacks:\n  - lightning_gx.GradCAM\n  - lightning_gx.Sparsity\n"
         "  - class_path: lightning_gx.ModelAdapter\n    init_args: {call: body, layers: [body.convs.0]}\n"
     )
     monkeypatch.setattr(sys, "argv", ["run", "--config", "run.yaml"])

@@ -158,7 +158,7 @@ def changed(**fields):
         (pl.LightningModule(), zoo.batch(), "no forward method"),
         (Wrapped(lambda z: {"a": z}), zoo.batch(), r"keys \['a'\].*select="),
         (Wrapped(lambda z: z.argmax(1)), zoo.batch(), "int64"),
-        (Wrapped(lambda z: z.mean(0, keepdim=True)), zoo.batch(), r"shape \[1, 3\] for 6 graphs"),
+        (Wrapped(lambda z: z.mean(0, keepdim=True)), zoo.batch(), r"shape \[1, 3\] for 2 graphs"),
         (Wrapped(lambda z: z.softmax(1)[:, 1]), zoo.batch(), "only some columns"),
         (Wrapped(torch.Tensor.detach), zoo.batch(), "no gradient"),
         (Wrapped(lambda z: z / 0), zoo.batch(), "NaN or infinity"),

@@ -13,7 +13,7 @@ from lightning_gx.errors import GXError, at_least
 from lightning_gx.explanation import Explanation
 from lightning_gx.probe import inputs
 from lightning_gx.probe.adapter import Adapter
-from lightning_gx.probe.probe import Probe, Target, runs
+from lightning_gx.probe.probe import Probe, Target
 from lightning_gx.probe.subject import examine
 
 
@@ -71,7 +71,8 @@ class Explainer(GXCallback):
             sizes, parts = segments.sizes(graphs), []
             if not sizes.all():
                 raise GXError(f"Graph {int(sizes.argmin())} of the batch has no nodes. Leave it out.")
-            for run in runs(sizes, subject.device):
+            subject.meet(graphs)
+            for run in subject.passes(sizes):
                 probe = Probe(subject, inputs.private(graphs, run))
                 if not probe.logits.isfinite().all():
                     raise GXError("The model gave NaN or infinity. Check its weights and the graphs' features.")
