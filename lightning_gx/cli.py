@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from lightning_gx import saved_config
+from lightning_gx import saved_config, terminal
 from lightning_gx.callbacks.outputs.writer import ExplanationWriter
 from lightning_gx.errors import GXError
 
@@ -42,19 +41,18 @@ class CLI(LightningCLI):
     def __init__(self, args: list[str] | None = None) -> None:
         self.checkpoint: dict[str, Any] = {}
         self._restored = False
+        args = sys.argv[1:] if args is None else args
         usage = {name: {"usage": f"{PROGRAM} {name} [--config FILE] [options]"} for name in self.subcommands()}
-        super().__init__(
-            args=args,
-            seed_everything_default=0,
-            save_config_callback=saved_config.SaveRun,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-            parser_kwargs={
-                "prog": PROGRAM,
-                "description": "Train graph classifiers and explain them.",
-                **usage,
-            },
-        )
+        with terminal.quiet(training=args[:1] == ["fit"]):
+            super().__init__(
+                args=args,
+                seed_everything_default=0,
+                save_config_callback=saved_config.SaveRun,
+                auto_configure_optimizers=False,
+                load_from_checkpoint_support=False,
+                parser_class=terminal.Parser,
+                parser_kwargs={"prog": PROGRAM, "description": "Train graph classifiers and explain them.", **usage},
+            )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--online", action="store_true", help="Log to W&B's server, and not to an offline run.")
@@ -72,7 +70,7 @@ class CLI(LightningCLI):
         return parser
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        args = list(sys.argv[1:] if args is None else args)
+        args = list(args)
         if args and args[0] in self.subcommands() and not {"-h", "--help"} & set(args):
             args.insert(1, f"--config={json.dumps(self._base_config(args[0], args[1:]))}")
         self.config = parser.parse_args(args)
@@ -120,17 +118,19 @@ class CLI(LightningCLI):
         self.trainer.print("Model:", ", ".join(f"{key} {value:.3f}" for key, value in own.items()))
 
     def _run_subcommand(self, subcommand: str) -> None:
-        with warnings.catch_warnings():
-            if subcommand != "fit":  # The callbacks that only serve training are left out on purpose.
-                warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
+        try:
             super()._run_subcommand(subcommand)
-        for logger in self.trainer.loggers:
-            if isinstance(logger, WandbLogger) and self.trainer.is_global_zero:
-                run = logger.experiment
-                folder, offline = str(Path(run.dir).parent), run.offline
-                run.finish()
-                if offline:
-                    print(f"The W&B run is offline. To upload it: wandb sync {shlex.quote(folder)}")
+        except Exception:
+            self._finish_wandb(exit_code=1)
+            raise
+        self._finish_wandb(exit_code=0)
+
+    def _finish_wandb(self, exit_code: int) -> None:
+        if run := getattr(sys.modules.get("wandb"), "run", None):
+            folder, offline = str(Path(run.dir).parent), run.offline
+            run.finish(exit_code)
+            if offline and not exit_code:
+                print(f"The W&B run is offline. To upload it: wandb sync {shlex.quote(folder)}")
 
     def _base_config(self, subcommand: str, args: list[str]) -> dict[str, Any]:
         peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -170,7 +170,7 @@ def main(args: list[str] | None = None) -> None:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, GXError):  # The parser wraps what constructors raise.
             cause = cause.__cause__
-        if cause is None and not isinstance(error, MisconfigurationException | FileNotFoundError | PermissionError):
+        if cause is None and not isinstance(error, MisconfigurationException | OSError):
             raise
         print(f"{PROGRAM}: error: {cause or error}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -170,7 +170,9 @@ class Payload:
             ],
             "at least 1",
         ),
-        (["fit", "--trainer.callbacks+=GradCam"], "GradCam"),
+        (["fit", "--trainer.callbacks+=GradCam"], "no class GradCam. The nearest are GradCAM"),
+        (["fit", "--data=MoleculeDataModule", "--data.path=molecules.csv"], "required: label_column"),
+        (["fit", "--data.path=molecules.csv", "--trainer.default_root_dir=molecules.csv"], "molecules.csv"),
     ],
 )
 def test_mistakes_get_a_short_message(args, message, trained, capsys):
@@ -186,7 +188,7 @@ def test_mistakes_get_a_short_message(args, message, trained, capsys):
         command(*args, *NO_LOGGER)
     printed = capsys.readouterr().err
     assert ended.value.code == 2 and message in printed and "Traceback" not in printed
-    assert len(printed[printed.index("error:") :].splitlines()) < 12
+    assert len(printed[printed.index("error:") :].splitlines()) == 1
     assert not Path("ran").exists() and "this" not in sys.modules
 
 

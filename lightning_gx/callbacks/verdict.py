@@ -152,7 +152,7 @@ def _sentences(
         best = good[0]
         level = [name for name in good[1:] if compare(scores[basis, best], scores[basis, name]) != "better"]
         sentences.append(
-            f"Best on this model: {best} ({cells[basis, best].value:.2f}, against {cells[basis, chance].value:.2f} "
+            f"Best on this model: {best} ({cells[basis, best].value:.3f}, against {cells[basis, chance].value:.3f} "
             "by chance)." + (f" Not clearly behind it: {', '.join(level)}." if level else "")
         )
         sentences.append(f"Better than chance: {', '.join(good)}.")

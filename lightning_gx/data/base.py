@@ -195,7 +195,7 @@ class BaseDataModule(LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         if self.predict_path is None:
-            raise GXError("Nothing to predict: set `predict_path` (--data.predict_path FILE).")
+            raise GXError("Nothing to predict: set `predict_path` (--input FILE).")
         _ = self.schema  # read any training data first, so that `skipped` ends up as the new data's
         source = self._accept(self.read(str(self.predict_path)))
         return self._loader(source, torch.arange(source.graphs.num_graphs))

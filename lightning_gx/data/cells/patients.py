@@ -10,6 +10,7 @@ from lightning_gx.errors import GXError
 _KINDS = ("patient|donor|subject|participant", "case|mouse|animal", "slide|wsi", "specimen|sample")
 _IN_NAMES = (
     r"tcga-\w\w-\w{4}",
+    r"^[a-z]{1,3}\d\d-\d{3,}",  # A laboratory's case number, such as S21-1234.
     # "p3" may be a patient, a patch or a stain: in P3_slide1 and slide1_p3, the first part is the wider.
     *(rf"(?<![a-z])({kind})[-_ ]?\d+" for kind in (_KINDS[0], "case", "pt?|slide|bracs")),
 )

@@ -39,6 +39,8 @@ def find_masks(places: Sequence[Place], root: str | Path, mask_dir: str | None) 
     folder named `masks` under `root`, or beside the image.
     """
     root = Path(root).expanduser()
+    if mask_dir is None and root.name.lower() == "images" and (root.parent / "masks").is_dir():
+        mask_dir = str(root.parent / "masks")
     if mask_dir is None and root.is_file():
         beside = (path for path in root.parent.iterdir() if path.suffix.lower() in images.MASK_SUFFIXES)
         found = [mask for path in beside for mask in find_files(path, images.MASK_SUFFIXES)]

@@ -156,13 +156,24 @@ def test_masks_are_found_beside_the_images_or_in_their_folder(mask, mask_dir):
 
 @pytest.mark.parametrize(
     "names",
-    [("slide{}_p1", "slide{}_p2"), ("P{}_slide1", "P{}_slide2"), ("p53_case{}", "p63_case{}"), ("P0{}_x", "p{}_y")],
+    [
+        ("slide{}_p1", "slide{}_p2"),
+        ("P{}_slide1", "P{}_slide2"),
+        ("p53_case{}", "p63_case{}"),
+        ("P0{}_x", "p{}_y"),
+        ("S21-123{}_p1", "S21-123{}_p2"),
+    ],
 )
 def test_patches_stains_and_leading_zeros_do_not_divide_a_patient(names):
     write([f"{'ab'[n % 2]}/{name.format(n)}" for n in (1, 2, 10) for name in names])
     source = TissueImageDataModule("set").source
     assert sorted(map(source.groups.count, set(source.groups))) == [2, 2, 2]
     assert len(set(zip(source.groups, source.graphs.y.tolist()))) == 3
+
+
+def test_masks_are_found_when_root_is_the_images_folder():
+    write(COHORT)
+    assert TissueImageDataModule("set/images").schema["nuclei"] == "masks"
 
 
 def test_images_and_masks_folders_may_lie_inside_each_class():
