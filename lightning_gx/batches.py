@@ -53,18 +53,20 @@ def take(batch: Batch, index: Index) -> Batch:
         return _collate(batch, [batch.get_example(int(row)) for row in rows])
     ptr = batch.ptr.cpu().numpy()
     new_ptr = offsets(ptr[rows + 1] - ptr[rows])
-    fields = {}
+    each = torch.arange(len(rows) + 1)
+    fields: dict[str, tuple[Any, Tensor]] = {}
     found: dict[int, tuple[Tensor, Tensor]] = {}  # Fields often share their slices.
     for key, slices in batch._slice_dict.items():
         value = batch[key]
+        if not isinstance(value, Tensor):
+            fields[key] = ([value[row] for row in rows.tolist()], each)
+            continue
         if id(slices) not in found:
             found[id(slices)] = _positions(slices.numpy(), rows)
         positions, new_slices = found[id(slices)]
-        if not isinstance(value, Tensor):
-            value = [value[row] for row in rows.tolist()]
-        elif holds_node_numbers(key):
-            shift = (new_ptr[:-1] - torch.from_numpy(ptr[rows])).repeat_interleave(new_slices.diff())
-            value = value[..., positions.to(value.device)] + shift.to(value.device, value.dtype)
+        if holds_node_numbers(key):
+            shift = torch.from_numpy(np.repeat(new_ptr.numpy()[:-1] - ptr[rows], np.diff(new_slices.numpy())))
+            value = value.index_select(-1, positions.to(value.device)) + shift.to(value.device, value.dtype)
         else:
             value = value.index_select(0, positions.to(value.device))
         fields[key] = (value, new_slices)
@@ -108,8 +110,8 @@ def with_fields(batch: Batch, ptr: Tensor, fields: Mapping[str, tuple[Any, Tenso
     """Fill `batch` with fields, each given as its value and its slices, and with PyG's bookkeeping."""
     for key, (value, _) in fields.items():
         batch[key] = value
-    counts, device = ptr.diff(), batch.edge_index.device
-    batch.batch, batch.ptr = torch.repeat_interleave(counts).to(device), ptr.to(device)
+    counts, device = np.diff(ptr.numpy()), batch.edge_index.device
+    batch.batch, batch.ptr = torch.from_numpy(np.arange(len(counts)).repeat(counts)).to(device), ptr.to(device)
     if "num_nodes" in batch._store or "x" not in fields:
         batch.num_nodes, batch._store._num_nodes = int(ptr[-1]), counts.tolist()
     batch._num_graphs = len(counts)

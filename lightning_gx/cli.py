@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import WandbLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
@@ -102,6 +103,8 @@ class CLI(LightningCLI):
             kwargs["logger"] = WandbLogger(
                 save_dir=root, offline=not config.online, project=os.environ.get("WANDB_PROJECT", PROGRAM)
             )
+        if config.trainer.accelerator == "auto" and torch.backends.mps.is_available():
+            kwargs["accelerator"] = "cpu"  # Apple's GPUs lack the 64-bit arithmetic that the measures use.
         callbacks = config.trainer.callbacks or []
         callbacks = callbacks if isinstance(callbacks, list) else [callbacks]
         if self.subcommand == "predict" and not any(isinstance(one, ExplanationWriter) for one in callbacks):

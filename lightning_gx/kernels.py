@@ -82,14 +82,10 @@ def prefers_onednn() -> bool:
 
 def _product(x: Tensor, matrix: SparseMatrix) -> Tensor:
     # A weighted bag of rows is a CSR product, and this kernel is about 3x as fast as `torch.sparse.mm`.
-    return F.embedding_bag(
-        matrix.columns,
-        x.detach().contiguous(),
-        matrix.ptr,
-        mode="sum",
-        per_sample_weights=matrix.values.to(x.dtype),
-        include_last_offset=True,
-    )
+    rows, weights = x.detach().contiguous(), matrix.values.to(x.dtype)
+    return torch.embedding_bag(rows, matrix.columns, matrix.ptr, per_sample_weights=weights, include_last_offset=True)[
+        0
+    ]
 
 
 class _Product(torch.autograd.Function):

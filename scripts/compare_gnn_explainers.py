@@ -1,6 +1,6 @@
 """Attribution AUROC of our GNNExplainer and PyG's, both with their defaults, on plain PyG models of motifs.
 
-The motifs are not those on which our defaults were chosen. It takes about ten minutes on two cores.
+The motifs are not those on which our defaults were chosen. It takes about five minutes on two cores.
 """
 
 import warnings

@@ -1,9 +1,13 @@
 """Send an epoch's results to the run's folder, the terminal and W&B."""
 
 import math
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from lightning_gx import files
 from lightning_gx.callbacks.epoch import Epoch
@@ -13,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 WANDB_TABLE_ROWS = 10_000  # W&B cuts longer tables; the CSV is whole.
+_MATPLOTLIB = threading.Lock()  # It is not thread-safe.
 
 
 def scalars(epoch: Epoch, suffix: str) -> dict[str, float]:
@@ -46,19 +51,28 @@ def _save_pictures(epoch: Epoch) -> dict[str, list[Path]]:
     for explainer, pictures in epoch.heatmaps.items():
         groups[f"heatmaps/{explainer}"] = {f"heatmaps/{explainer}_{n}": picture for n, picture in enumerate(pictures)}
     saved: dict[str, list[Path]] = {}
-    for key, group in groups.items():
-        for stem, picture in group.items():
-            path = epoch.folder / f"{stem}.png"
-            try:
-                with files.atomic(path) as temporary:
-                    if hasattr(picture, "savefig"):
-                        picture.savefig(temporary, format="png")
-                    else:
-                        picture.save(temporary, format="png", compress_level=1)
-                saved.setdefault(key, []).append(path)
-            except Exception as error:  # A picture is not worth a training run.
-                epoch.notes.append(f"The picture {key} could not be saved ({type(error).__name__}: {error}).")
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # Encoding a PNG lets other threads run.
+        jobs = [
+            (key, pool.submit(_save, picture, epoch.folder / f"{stem}.png"))
+            for key, group in groups.items()
+            for stem, picture in group.items()
+        ]
+    for key, job in jobs:
+        if error := job.exception():  # A picture is not worth a training run.
+            epoch.notes.append(f"The picture {key} could not be saved ({type(error).__name__}: {error}).")
+        else:
+            saved.setdefault(key, []).append(job.result())
     return saved
+
+
+def _save(picture: Any, path: Path) -> Path:
+    with files.atomic(path) as temporary:
+        if hasattr(picture, "savefig"):
+            with _MATPLOTLIB:
+                picture.savefig(temporary, format="png")
+        else:
+            picture.save(temporary, format="png", compress_level=1)
+    return path
 
 
 def _to_wandb(

@@ -62,8 +62,8 @@ def as_batch(data: Any) -> Batch:
 
 
 def private(graphs: Batch, index: batches.Index) -> Batch:
-    """A copy of some graphs that shares no tensor with the original. Call it outside inference mode."""
-    chosen = batches.take(graphs, index)
+    """Some graphs, by ascending `index`, sharing no tensor with the original. Call it outside inference mode."""
+    chosen = copy.copy(graphs) if len(index) == graphs.num_graphs else batches.take(graphs, index)
     for key, value in chosen._store.items():
         if isinstance(value, Tensor) and (value is graphs.get(key) or value.requires_grad):
             chosen[key] = value.detach().clone()

@@ -65,6 +65,8 @@ def _in_proportion(z: Tensor, parts: list[Tensor], epsilon: float = 0.0) -> Call
 
     def share(relevance: Tensor) -> list[Tensor]:
         gradients = torch.autograd.grad(z, parts, relevance * inverse, retain_graph=True)
+        if len(parts) == 1 and gradients[0].is_contiguous():  # Nothing else refers to it, so spare a copy.
+            return [gradients[0].mul_(parts[0].detach())]
         return [part.detach() * gradient for part, gradient in zip(parts, gradients)]
 
     return share

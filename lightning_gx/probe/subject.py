@@ -17,7 +17,7 @@ from lightning_gx.probe.embedding import Embedding
 from lightning_gx.probe.shield import shielded
 
 # On a CPU the activations should stay in the cache; a GPU needs large passes to be busy.
-CPU_NODES_PER_PASS, GPU_NODES_PER_PASS = 4096, 131072
+CPU_NODES_PER_PASS, GPU_NODES_PER_PASS = 6144, 131072
 STRUCTURE = ("x", "edge_index", "batch", "ptr")
 
 _observed: WeakKeyDictionary[nn.Module, tuple[int, habits.Habits]] = WeakKeyDictionary()

@@ -108,6 +108,9 @@ def gradients(bench: Bench) -> Iterator[Case]:
     for name, data in ((f"{graphs.num_graphs:,}", graphs), ("32", spaced(graphs, 32))):
         ours, ways = scores(gx.Saliency(), model, data, "all"), by_size(partial(peers.saliency, net), data)
         yield Case(f"Saliency, both classes, {name} molecules", ours, "autograd on PyG layers", ways, equal=True)
+    ways = {"whole set": partial(peers.saliency, net, [graphs])}
+    name = f"Saliency, both classes, {graphs.num_graphs:,} molecules"
+    yield Case(name, scores(gx.Saliency(), model, graphs, "all"), "autograd on PyG layers", ways, equal=True)
     ways = {"graph by graph": partial(peers.captum_saliency, net, cut(few, 1))}
     yield Case(
         "Saliency, both classes, 200 molecules",
@@ -298,6 +301,15 @@ def scale(bench: Bench) -> Iterator[Case]:
         )
     for count in (4000, 40_000):
         yield Case(f"Saliency, {count:,} molecules", scores(gx.Saliency(), bench.gcn, spaced(bench.molecules, count)))
+    data = gx.GraphDataModule(spaced(bench.molecules, 100).to_data_list())
+
+    def fit(epochs: int) -> None:
+        attached = [gx.GradCAM(), gx.ExcitationBackprop(), gx.Fidelity(), gx.FidelityCurve(), gx.Sparsity()]
+        bench.trainer(attached, epochs, validate=True).fit(gx.GCNClassifier(75, 2), data)
+
+    yield Case(
+        "100 epochs with callbacks, 100 molecules", partial(fit, 100), "10 epochs", {"": partial(fit, 10)}, floor=False
+    )
 
 
 def command(bench: Bench) -> Iterator[Case]:

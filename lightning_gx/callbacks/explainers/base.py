@@ -78,6 +78,7 @@ class Explainer(GXCallback):
                     raise GXError("The model gave NaN or infinity. Check its weights and the graphs' features.")
                 part = self.run(probe, probe.targets(target))
                 parts.append((part.scores, part.targets, part.logits, part.edge_scores))
+                del probe  # So that the next pass reuses its memory.
             scores, targets, logits, edges = zip(*parts)
             edge_scores = None if edges[0] is None else torch.cat(edges)
             return Explanation(torch.cat(scores), torch.cat(targets), torch.cat(logits), graphs, self.name, edge_scores)
