@@ -67,9 +67,9 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` for `x` `[rows, channels]`, through whichever library is faster on this processor."""
     if has_torch_function_unary(x):
         return handle_torch_function(dense, (x,), x, weight, bias)
-    if x.is_cpu and x.dtype == torch.float32 and len(x) * weight.numel() >= ONEDNN_MIN_WORK and prefers_onednn():
-        image = x.contiguous()[None, :, None].permute(0, 3, 1, 2)  # Channels last, so nothing is copied.
-        return F.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(len(x), -1)
+    large = x.is_cpu and x.dtype == torch.float32 and len(x) * weight.numel() >= ONEDNN_MIN_WORK
+    if large and prefers_onednn() and not torch.is_autocast_enabled("cpu"):
+        return _Convolution.apply(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
@@ -97,6 +97,26 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.matrix.T @ gradient, None
+
+
+class _Convolution(torch.autograd.Function):
+    """A dense product as a 1x1 convolution, which PyTorch hands to oneDNN. Channels last, so nothing is copied."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x if weight.requires_grad else None, weight)
+        image = x.contiguous().view(1, len(x), 1, -1).permute(0, 3, 1, 2)
+        result = F.conv2d(image, weight.contiguous()[:, :, None, None], bias)
+        return result.permute(0, 2, 3, 1).reshape(len(x), -1).detach()  # No view, or `relu_` would cost copies.
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            dense(gradient, weight.T) if wanted[0] else None,
+            gradient.T @ x if wanted[1] else None,
+            gradient.sum(0) if wanted[2] else None,
+        )
 
 
 def _starts(rows: Tensor, height: int) -> Tensor:

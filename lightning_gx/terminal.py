@@ -33,7 +33,9 @@ def quiet(training: bool) -> Iterator[None]:
     logger.addFilter(is_no_advert)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r".*(LeafSpec|does not have many workers)")
+            warnings.filterwarnings(
+                "ignore", r"(?s).*(LeafSpec|does not have many workers|deprecated in v4|Jsonargparse)"
+            )
             if not training:  # The callbacks that only serve training are left out on purpose.
                 warnings.filterwarnings("ignore", "Be aware that when using `ckpt_path`")
             yield

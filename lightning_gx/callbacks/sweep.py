@@ -13,7 +13,7 @@ from torch_geometric.data import Batch
 from lightning_gx import batches, segments
 from lightning_gx.callbacks.base import Part, Reader
 from lightning_gx.callbacks.epoch import Epoch
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.explanation import Explanation
 from lightning_gx.probe import inputs
 from lightning_gx.probe.adapter import Adapter
@@ -127,12 +127,12 @@ class Sweep:
         first = int(places.min())
         explainers = {one.name: one for one in self._explainers if first < self._limits[one]}
         started = _clock(subject.device)
-        probe = Probe(subject, graphs)
+        probe = Probe(subject, graphs, shallow=all(one.reach == Reach.HEAD for one in explainers.values()))
         forward = _clock(subject.device) - started
         explanations, seconds = {}, {}
         finite, reason = probe.logits.isfinite().all(1), "the model gave NaN or infinity"
         # The input's gradient passes every layer, so the others find theirs ready.
-        for explainer in sorted(explainers.values(), key=lambda one: not one.uses_input_gradient):
+        for explainer in sorted(explainers.values(), key=lambda one: -one.reach):
             if not finite.all():
                 break
             started = _clock(subject.device) + probe.seconds_saved

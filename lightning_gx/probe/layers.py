@@ -3,19 +3,15 @@
 from collections import defaultdict
 
 from torch import nn
-from torch_geometric.nn import MessagePassing
 
 from lightning_gx.errors import GXError
 from lightning_gx.probe import operations
+from lightning_gx.probe.operations import passes_messages
 from lightning_gx.probe.tape import Step, Tape
 
 BEFORE_ACTIVATION = operations.NORMS | operations.COPIES | operations.DROPOUT | {"add"}
 AFFINE = operations.LINEAR | {"matmul", "mm", "batch_norm"}
 AFTER_POOLING = AFFINE | operations.RESHAPES | operations.COPIES | {"add", "mul", "div"}
-
-
-def passes_messages(module: nn.Module) -> bool:
-    return isinstance(module, MessagePassing) or getattr(module, "is_graph_layer", False)
 
 
 def activations(tape: Tape, model: nn.Module, names: list[str] | None) -> list[tuple[str, Step]]:

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from torch import nn
-from torch_geometric.nn import norm
+from torch_geometric.nn import MessagePassing, norm
 
 # These read a tensor's description, not its values.
 QUERIES = {
@@ -70,6 +70,10 @@ _SAME = {"radd": "add", "iadd": "add", "rmul": "mul", "imul": "mul", "truediv": 
 def name_of(func: Any) -> str:
     name = getattr(func, "__name__", str(func)).strip("_")
     return _SAME.get(name, name)
+
+
+def passes_messages(module: object) -> bool:
+    return isinstance(module, MessagePassing) or getattr(module, "is_graph_layer", False)
 
 
 def is_in_place(op: Any, kwargs: dict) -> bool:

@@ -17,7 +17,7 @@ from lightning_gx.probe.relevance import Relevance
 from lightning_gx.probe.sharing import Transform, Weighting
 from lightning_gx.probe.stack import StackRunner
 from lightning_gx.probe.subject import Pass, Subject
-from lightning_gx.probe.tape import Step, Tape
+from lightning_gx.probe.tape import Step, Tape, TooShallow
 
 T = TypeVar("T")
 Target = str | int
@@ -26,6 +26,8 @@ Target = str | int
 class Probe:
     """A `target` below is one class per graph, `[graphs]`, from `targets`.
 
+    A `shallow` probe is quicker where no gradient passes a graph layer; if one must, it runs the model again.
+
     Attributes:
         graphs: The batch.
         features: `[nodes, F]`, what is explained: `x`, or its embedding where `x` holds integers.
@@ -33,12 +35,12 @@ class Probe:
         seconds_saved: The time that went into results which were handed out again.
     """
 
-    def __init__(self, subject: Subject, graphs: Batch, features: Tensor | None = None) -> None:
+    def __init__(self, subject: Subject, graphs: Batch, features: Tensor | None = None, shallow: bool = False) -> None:
         self.subject, self.graphs = subject, graphs
         self.seconds_saved = 0.0
         self._shared: dict[Hashable, tuple[Any, float]] = {}
         self.features = subject.features(graphs) if features is None else features
-        self._pass = subject.run(graphs, self.features.detach().requires_grad_(), record=True)
+        self._record(shallow)
         self.logits = self._pass.logits.detach()
         self._labels = inputs.labels_of(graphs, self.logits.shape[1], subject.adapter.task)
 
@@ -46,7 +48,7 @@ class Probe:
         """A probe of the graphs at `index`, repeats allowed, and where its nodes are in this one."""
         graphs = batches.take(self.graphs, index)
         nodes = self.graphs.ptr[index.to(graphs.batch.device)[graphs.batch]] + segments.positions(graphs)
-        probe = Probe(self.subject, graphs, self.features.index_select(0, nodes))
+        probe = Probe(self.subject, graphs, self.features.index_select(0, nodes), shallow=True)
         probe.keys = self.keys[nodes]
         return probe, nodes
 
@@ -100,6 +102,8 @@ class Probe:
 
     def input_gradient(self, target: Tensor) -> Tensor:
         """∂ logit / ∂ features, `[nodes, F]`."""
+        if self._shallow:
+            self._record(shallow=False)
         # The layers' gradients lie on the way, so keep them for whoever asks next.
         steps = [self._tape.steps[0], *(step for _, step in self._found_layers or [])]
         return self.shared(("input", target), lambda: self._gradients(target, steps))[steps[0]]
@@ -107,8 +111,12 @@ class Probe:
     def layers(self, target: Tensor, only: int | str | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each graph layer's activation H `[nodes, channels]` with ∂ logit / ∂H; or `only` one, by position or name."""
         steps = self._layer_steps(only)
-        key = ("input", target) if only is None and ("input", target) in self._shared else (only, target)
-        gradients = self.shared(key, lambda: self._gradients(target, steps))
+        key = ("input", target) if only is None and ("input", target) in self._shared else (steps[0], only, target)
+        try:
+            gradients = self.shared(key, lambda: self._gradients(target, steps))
+        except TooShallow:
+            self._record(shallow=False)
+            return self.layers(target, only)
         return [(step.value.detach().flatten(1), gradients[step].flatten(1)) for step in steps]
 
     def pooling(self, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -157,6 +165,11 @@ class Probe:
         # A subclass, a hook or an adapter may have changed what the model computes.
         same = logits.shape == self.logits.shape and torch.allclose(logits, self.logits, rtol=1e-4, atol=1e-4)
         return runner if same else None
+
+    def _record(self, shallow: bool) -> None:
+        self._shallow = shallow
+        self._pass = self.subject.run(self.graphs, self.features.detach().requires_grad_(), True, shallow)
+        self.__dict__.pop("_found_layers", None)
 
     @property
     def _tape(self) -> Tape:

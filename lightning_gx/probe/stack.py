@@ -47,11 +47,10 @@ class StackRunner:
     def __init__(self, stack: Stack, graphs: Batch) -> None:
         self._stack, self._graphs = stack, graphs
         self._first = stack.layers[0]
-        self._narrows = self._first.weight.shape[1] > len(self._first.weight)
         self._pool = SparseMatrix.mean_pool(graphs, self._first.weight.dtype)
 
     def project(self, x: Tensor) -> Tensor:
-        return dense(x, self._first.weight) if self._narrows else x
+        return dense(x, self._first.weight)
 
     def __call__(self, h: Tensor) -> Tensor:
         for layer in self._stack.layers:
@@ -85,7 +84,7 @@ class StackRunner:
         return torch.cat(results)
 
     def _linear(self, layer: Layer, matrix: SparseMatrix, h: Tensor) -> Tensor:
-        return matrix @ h if layer is self._first and self._narrows else dense(matrix @ h, layer.weight)
+        return matrix @ h if layer is self._first else dense(matrix @ h, layer.weight)
 
     def _spread(self, owner: Tensor, reached: Tensor) -> tuple[SparseMatrix, Tensor, Tensor]:
         """The pairs one hop on, and the part of M that leads from the old pairs to them."""

@@ -11,7 +11,7 @@ from torch_geometric.data import Batch
 
 from lightning_gx import batches, segments
 from lightning_gx.errors import GXError
-from lightning_gx.probe import habits, layers, outputs, rules, shortcuts, tape
+from lightning_gx.probe import habits, operations, outputs, rules, shortcuts, tape
 from lightning_gx.probe.adapter import Adapter, shallow_copy
 from lightning_gx.probe.embedding import Embedding
 from lightning_gx.probe.shield import shielded
@@ -52,7 +52,7 @@ class Subject:
             self._has_embeddings |= isinstance(module, nn.Embedding | nn.EmbeddingBag)
             if module is not model and not isinstance(module, torch.jit.ScriptModule):
                 shortcuts.speed_up(module, matrices)
-                tape.watch(module, path, whole=layers.passes_messages(module) or rules.rule_for(module) is not None)
+                tape.watch(module, path, whole=operations.passes_messages(module) or rules.rule_for(module) is not None)
         self._call = adapter.caller(model)
         self._embedded: dict[int, torch.Size] | None = None  # The shape per node of each embedding.
         self._kind = adapter.output
@@ -102,9 +102,9 @@ class Subject:
         self._embedded = {number: vectors.shape[1:] for number, vectors in found.items()}
         return torch.cat([vectors.reshape(len(x), -1) for vectors in found.values()], 1)
 
-    def run(self, graphs: Batch, features: Tensor, record: bool = False) -> Pass:
+    def run(self, graphs: Batch, features: Tensor, record: bool = False, shallow: bool = False) -> Pass:
         """A forward pass with `features` in place of the graphs' own. The model may overwrite `features`."""
-        recording = tape.Tape(features) if record or self._may_squash else None
+        recording = tape.Tape(features, shallow) if record or self._may_squash else None
         with ExitStack() as stack:
             vectors: dict[int, Tensor] = {}
             if self._habits.needs_taming:

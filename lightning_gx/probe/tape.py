@@ -75,16 +75,38 @@ class Step:
         return _replace(self.args, Step, value), _replace(self.kwargs, Step, value)
 
 
+class TooShallow(Exception):
+    """A gradient had to pass a graph layer that a shallow tape kept nothing of."""
+
+
+class _Sealed(torch.autograd.Function):
+    """A layer's result, which autograd knows to depend on `inputs` but cannot differentiate."""
+
+    @staticmethod
+    def forward(ctx: Any, compute: Callable[[], Any], *inputs: Tensor) -> Any:
+        return _replace(compute(), Tensor, Tensor.detach)  # A view could not be changed in place afterwards.
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> None:
+        raise TooShallow
+
+
 class Tape(TorchFunctionMode):
     """Records what is computed from `features` inside a `with` block, in modules prepared by `watch`.
+
+    Args:
+        features: The input.
+        shallow: Keep nothing for gradients through the graph layers. What they hold per edge costs a quarter of
+            their time, and many explainers never use it.
 
     Attributes:
         steps: In order of execution, the input first.
         results: Each module call, with the step that it returned.
     """
 
-    def __init__(self, features: Tensor) -> None:
+    def __init__(self, features: Tensor, shallow: bool = False) -> None:
         super().__init__()
+        self._shallow = shallow
         self.steps = [Step(features)]
         self.results: list[tuple[nn.Module, Step]] = []
         self._found = {id(features): self.steps[0]}
@@ -123,7 +145,10 @@ class Tape(TorchFunctionMode):
         if in_place and name not in operations.ACTIVATIONS and isinstance(old := call[0][0], Step):
             old.edge = get_gradient_edge(old.value) if old.value.requires_grad else None
             old.value = old.value.detach().clone()
-        result = run(*args, **kwargs)
+        if self._shallow and operations.passes_messages(op):
+            result = _Sealed.apply(lambda: run(*args, **kwargs), *(step.value for step in inputs))
+        else:
+            result = run(*args, **kwargs)
         outputs = args[0] if name == "setitem" else result
         for member, output in enumerate(outputs) if isinstance(outputs, tuple | list) else [(None, outputs)]:
             if not isinstance(output, Tensor) or not output.is_floating_point():

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lightning_gx.kernels import dense
 
@@ -77,10 +77,26 @@ def product_rate(device: torch.device) -> float:
     return 2 * rows * 512 * 512 / min(timed(lambda: dense(x, weight))[0] for _ in range(20))
 
 
+class _Counter(TorchDispatchMode):
+    """Counts the operations in dense products. PyTorch's own counter cannot follow `autograd.grad`."""
+
+    total = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
+        if name in ("mm", "addmm"):
+            self.total += 2 * result.numel() * len(args[-1])
+        elif name in ("linear", "convolution", "conv2d"):  # The last two only ever 1x1; see `dense`.
+            self.total += 2 * result.numel() * args[1].shape[1]
+        elif name == "convolution_backward":
+            self.total += 2 * args[0].numel() * args[2].shape[1] * sum(args[-1][:2])
+        return result
+
+
 def operations(work: Work) -> int:
-    with FlopCounterMode(display=False) as counter:
+    with _Counter() as counter:
         timed(work)
-    return counter.get_total_flops()
+    return counter.total
 
 
 def peak_memory(work: Work) -> str:

@@ -135,6 +135,21 @@ def test_dead_maps_single_atoms_and_no_bonds_give_no_nan():
     assert "test/contrastivity/grad_cam" not in logged
 
 
+def test_graphs_with_no_label_count_for_nothing_that_needs_one():
+    import pandas as pd
+
+    model, graphs = responsive(), zoo.graphs(12, dtype=torch.float64)
+    for graph in graphs:
+        graph.y, graph.node_label = model(Batch.from_data_list([graph])).argmax(1), ["a"] * graph.num_nodes
+    graphs[0].y = torch.tensor([-100])
+    callbacks = [gx.GradCAM(), gx.Fidelity(), gx.Substructures(min_count=0), gx.Report(), gx.ExplanationWriter()]
+    (logged, epoch), (without, other) = (run(model, callbacks, some) for some in (graphs, graphs[1:]))
+    assert logged == pytest.approx(without | {"test/fidelity_undefined/grad_cam": 1})
+    assert epoch.tables["substructures"].n_n.tolist() == other.tables["substructures"].n_n.tolist()
+    assert "right on <b>100.0%" in (epoch.folder / "report.html").read_text(encoding="utf-8")
+    assert set(pd.read_parquet(epoch.folder / "explanations.parquet").query("label.isna()").graph_id) == {"g0"}
+
+
 def test_the_verdict_names_the_best_and_the_useless(capsys):
     class Backwards(gx.Explainer):
         def score(self, probe, target):

@@ -114,6 +114,14 @@ def test_explainers_share_one_forward_and_one_backward_pass():
     assert calls == ["forward"] + ["backward"] * zoo.CLASSES
 
 
+def test_a_shallow_pass_is_run_again_where_a_gradient_must_cross_a_layer():
+    model, graphs = zoo.seeded(zoo.Plain), zoo.batch()
+    for deep in (gx.GradCAM(0), gx.GradCAMAvg(), gx.Saliency()):
+        wanted = deep.explain(model, graphs, "all").scores
+        deep.reach = gx.GradCAM().reach
+        assert deep.explain(model, graphs, "all").scores.equal(wanted)
+
+
 def test_an_explainer_alone_draws_fixed_graphs_and_runs_never_overwrite(tmp_path):
     for _ in range(2):
         trainer = zoo.quiet(callbacks=[gx.GradCAM(num_pictures=2)], max_epochs=2, default_root_dir=tmp_path / "root")

@@ -26,10 +26,15 @@ def test_gcn_equals_pyg_with_loops_and_repeated_edges_forward_and_backward():
 def test_the_onednn_product_equals_the_default(monkeypatch):
     model, graphs = zoo.seeded(zoo.MODELS["our_gin"]), zoo.batch()
     explainers = [one for one in zoo.explainers() if one.name != "cam"]
-    wanted = [explainer.explain(model, graphs, "all").scores for explainer in explainers]
+
+    def results():
+        gradients = torch.autograd.grad(model(graphs).square().sum(), list(model.parameters()))
+        return gradients, [explainer.explain(model, graphs, "all").scores for explainer in explainers]
+
+    wanted = results()
     monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
     monkeypatch.setattr(kernels, "ONEDNN_MIN_WORK", 1)
-    torch.testing.assert_close([explainer.explain(model, graphs, "all").scores for explainer in explainers], wanted)
+    torch.testing.assert_close(results(), wanted)
 
 
 @pytest.mark.parametrize("kind", [gx.GCNClassifier, gx.GINClassifier])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from enum import IntEnum
 from typing import Any
 
 import torch
@@ -17,6 +18,12 @@ from lightning_gx.probe.probe import Probe, Target
 from lightning_gx.probe.subject import examine
 
 
+class Reach(IntEnum):
+    HEAD = 0
+    LAYERS = 1
+    INPUT = 2
+
+
 class Explainer(GXCallback):
     """Scores the nodes of each graph. A subclass sets `name` and writes `score`.
 
@@ -29,7 +36,8 @@ class Explainer(GXCallback):
     """
 
     name = ""
-    uses_input_gradient = False
+    # How far back it takes gradients of the probe's pass. Only speed depends on it.
+    reach = Reach.LAYERS
 
     def __init__(
         self,
@@ -73,7 +81,7 @@ class Explainer(GXCallback):
                 raise GXError(f"Graph {int(sizes.argmin())} of the batch has no nodes. Leave it out.")
             subject.meet(graphs)
             for run in subject.passes(sizes):
-                probe = Probe(subject, inputs.private(graphs, run))
+                probe = Probe(subject, inputs.private(graphs, run), shallow=self.reach == Reach.HEAD)
                 if not probe.logits.isfinite().all():
                     raise GXError("The model gave NaN or infinity. Check its weights and the graphs' features.")
                 part = self.run(probe, probe.targets(target))

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from lightning_gx import segments
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.probe.probe import Probe
 
 
@@ -15,6 +15,7 @@ class CAM(Explainer):
     """ReLU(Σ_k w_ck H_nk), for a model that ends in sum or mean pooling of H and a linear head w."""
 
     name = "cam"
+    reach = Reach.HEAD
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         return _weighted_map(*probe.pooling(target), probe.graphs)
@@ -32,6 +33,7 @@ class GradCAM(Explainer):
     def __init__(self, layer: int | str = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.layer = layer
+        self.reach = Reach.HEAD if layer == -1 else Reach.LAYERS
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         ((activation, gradient),) = probe.layers(target, only=self.layer)

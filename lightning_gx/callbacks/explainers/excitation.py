@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.errors import GXError, at_least
 from lightning_gx.probe.probe import Probe
 from lightning_gx.probe.sharing import Weighting
@@ -19,6 +19,7 @@ class ExcitationBackprop(Explainer):
     """
 
     name = "eb"
+    reach = Reach.HEAD
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         return probe.relevance(target, Weighting())
@@ -28,6 +29,7 @@ class ContrastiveExcitationBackprop(Explainer):
     """ReLU(EB - EB of the dual), the dual having the target's last-layer weights negated."""
 
     name = "contrastive_eb"
+    reach = Reach.HEAD
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         difference = probe.relevance(target, Weighting(), contrastive=True)
@@ -45,6 +47,7 @@ class GraphLRP(Explainer):
     """
 
     name = "graph_lrp"
+    reach = Reach.HEAD
 
     def __init__(self, rule: Literal["z+", "abs", "epsilon"] = "z+", epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.errors import GXError, at_least
 from lightning_gx.probe import masks
 from lightning_gx.probe.probe import Probe
@@ -32,6 +32,7 @@ class GNNExplainer(Explainer):
     """
 
     name = "gnn_explainer"
+    reach = Reach.HEAD
 
     def __init__(
         self,

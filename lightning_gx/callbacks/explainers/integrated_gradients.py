@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.errors import at_least
 from lightning_gx.probe.probe import Probe
 
@@ -22,6 +22,7 @@ class IntegratedGradients(Explainer):
     """
 
     name = "integrated_gradients"
+    reach = Reach.HEAD
 
     def __init__(self, steps: int = 50, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.probe import perturb
 from lightning_gx.probe.outputs import log_odds
 from lightning_gx.probe.probe import Probe
@@ -16,6 +16,7 @@ class Occlusion(Explainer):
     """
 
     name = "occlusion"
+    reach = Reach.HEAD
 
     def score(self, probe: Probe, target: Tensor) -> Tensor:
         occluded = probe.shared("occlusions", lambda: perturb.without_each_node(probe))

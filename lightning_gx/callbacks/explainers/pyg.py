@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.explain import Explainer as Driver
 from torch_geometric.explain import ExplainerAlgorithm, ExplainerConfig, ModelConfig
 
-from lightning_gx.callbacks.explainers.base import Explainer, snake_case
+from lightning_gx.callbacks.explainers.base import Explainer, Reach, snake_case
 from lightning_gx.errors import GXError
 from lightning_gx.probe.adapter import shallow_copy
 from lightning_gx.probe.probe import Probe
@@ -32,6 +32,8 @@ class PyGExplainer(Explainer):
         edge_mask_type: As in PyG.
         seed: Chooses the algorithm's random numbers.
     """
+
+    reach = Reach.HEAD
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from lightning_gx import seeds
-from lightning_gx.callbacks.explainers.base import Explainer
+from lightning_gx.callbacks.explainers.base import Explainer, Reach
 from lightning_gx.probe.probe import Probe
 
 
@@ -17,6 +17,7 @@ class Random(Explainer):
     """
 
     name = "random"
+    reach = Reach.HEAD
 
     def __init__(self, seed: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -95,6 +95,7 @@ class Substructures(Reader):
                 {name: on[ptr[i] : ptr[i + 1]] for name, on in salient.items()},
             )
             for i, (position, label) in enumerate(zip(part.index.tolist(), part.labels.tolist(), strict=True))
+            if label >= 0
         ]
 
     def finish(self, records: list[list[_Graph]], epoch: Epoch) -> None:
@@ -102,6 +103,8 @@ class Substructures(Reader):
 
         from lightning_gx.metrics.substructures.mining import mine
 
+        if not any(records):
+            return
         search, graphs = _search(sorted((g for part in records for g in part), key=lambda g: g.position), epoch)
         salient = {
             name: np.concatenate([graph.salient.get(name, np.zeros(graph.nodes, bool)) for graph in graphs])

@@ -40,7 +40,7 @@ def render(epoch: Epoch, title: str, classes: list[str], counts: Counter[Outcome
         classes=classes,
         total=counts.total(),
         right=sum(count for outcome, count in counts.items() if outcome.right),
-        labelled=any(outcome.right is not None for outcome in counts),
+        labelled=sum(count for outcome, count in counts.items() if outcome.right is not None),
         verdict=verdict,
         bars=_bars(verdict) if verdict and verdict.basis else [],
         sentences=[_with_titles(sentence) for sentence in verdict.sentences] if verdict else [],

@@ -28,7 +28,7 @@ def node_rows(part: Part, classes: list[str], every_class: bool) -> pa.Table:
             values = graphs[field] if torch.is_tensor(graphs[field]) else chain.from_iterable(graphs[field])
             columns[field] = _array(values)
     if part.epoch.stage == "test" and "y" in graphs:
-        columns["label"] = names.take(_array(part.labels)).take(graph)
+        columns["label"] = names.take(pa.array(labels := part.labels.cpu().numpy(), mask=labels < 0)).take(graph)
     columns["predicted"] = names.take(_array(part.predicted)).take(graph)
     for name, probability in zip(classes, part.logits.float().softmax(1).T, strict=True):
         columns[f"probability/{name}"] = _array(probability).take(graph)

@@ -38,7 +38,8 @@ def outcomes(part: Part) -> list[Outcome]:
     predicted = part.predicted.tolist()
     if "y" not in part.graphs:
         return [Outcome(guess, None) for guess in predicted]
-    return [Outcome(label, label == guess) for label, guess in zip(part.labels.tolist(), predicted, strict=True)]
+    pairs = zip(part.labels.tolist(), predicted, strict=True)
+    return [Outcome(guess, None) if label < 0 else Outcome(label, label == guess) for label, guess in pairs]
 
 
 class Shortlist:
