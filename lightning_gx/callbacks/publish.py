@@ -109,11 +109,11 @@ def _print(epoch: Epoch) -> None:
     lines = []
     if epoch.verdict:
         kind = "synthetic " if epoch.about("synthetic") else ""
-        lines += [f"\nExplainers on {epoch.num_graphs} {kind}test graphs\n", epoch.verdict.text(), ""]
+        lines += [f"Explainers on {epoch.num_graphs} {kind}test graphs\n", epoch.verdict.text(), ""]
     places = ({"Heat maps": epoch.folder / "heatmaps"} if epoch.heatmaps else {}) | epoch.files
     lines += [f"{what[:1].upper()}{what[1:]}: {path}" for what, path in places.items()]
     if lines:
-        print("\n".join(lines))
+        print("", *lines, sep="\n")  # The progress bar has not ended its line.
 
 
 def _picture_columns(table: "pd.DataFrame") -> list[str]:
