@@ -22,5 +22,6 @@ trainer:
     - Sparsity
     - Substructures
     - Report
+    # As in the paper, the weights after the last epoch: the validation set is too small to choose by.
     - class_path: ModelCheckpoint
-      init_args: {monitor: val/auroc, mode: max, filename: best}
+      init_args: {filename: final}

@@ -114,7 +114,7 @@ class CLI(LightningCLI):
     def after_fit(self) -> None:
         best = getattr(self.trainer.checkpoint_callback, "best_model_path", "")
         if best and self.trainer.is_global_zero:
-            print(f"\nBest checkpoint: {best}\nTest it with: {PROGRAM} test --ckpt_path {shlex.quote(best)}")
+            print(f"\nCheckpoint: {best}\nTest it with: {PROGRAM} test --ckpt_path {shlex.quote(best)}")
 
     def after_test(self) -> None:
         own = {key: value for key, value in self.trainer.callback_metrics.items() if key.count("/") < 2}

@@ -64,7 +64,7 @@ class SaveRun(SaveConfigCallback):
 def load_checkpoint(path: str | Path) -> dict[str, Any]:
     """Without unpickling any code."""
     if not Path(path).is_file():
-        raise GXError(f"There is no checkpoint at {path}. `fit` prints the path of its best one.")
+        raise GXError(f"There is no checkpoint at {path}. `fit` prints the path of the one that it keeps.")
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:

@@ -6,7 +6,7 @@ source "$(dirname "$0")/install.sh" ""
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 lightning-gx fit --config configs/demo.yaml | tee "$log"
-checkpoint=$(sed -n 's/.*Best checkpoint: //p' "$log")
+checkpoint=$(sed -n 's/.*Checkpoint: //p' "$log")
 lightning-gx test --ckpt_path "$checkpoint" | tee "$log"
 echo
 echo "Open this in a browser: $(sed -n 's/.*Report: //p' "$log")"
