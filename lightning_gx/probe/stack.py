@@ -89,9 +89,10 @@ class StackRunner:
     def _spread(self, owner: Tensor, reached: Tensor) -> tuple[SparseMatrix, Tensor, Tensor]:
         """The pairs one hop on, and the part of M that leads from the old pairs to them."""
         outgoing = self._stack.matrix.T
-        counts = outgoing.ptr.diff()[reached]
+        starts = outgoing.ptr[reached]
+        counts = outgoing.ptr[reached + 1] - starts
         pair = torch.repeat_interleave(counts)
-        entry = torch.arange(len(pair), device=pair.device) + (outgoing.ptr[reached] - counts.cumsum(0) + counts)[pair]
+        entry = torch.arange(len(pair), device=pair.device) + (starts - counts.cumsum(0) + counts)[pair]
         keys, order = (owner[pair] * outgoing.width + outgoing.columns[entry]).sort(stable=True)
         keys, repeats = keys.unique_consecutive(return_counts=True)
         ptr = torch.cat([repeats.new_zeros(1), repeats.cumsum(0)])
