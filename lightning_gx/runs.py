@@ -43,6 +43,11 @@ def loader_of(trainer: Any, stage: str, number: int = 0) -> Any:
     return loaders[number] if isinstance(loaders, list | tuple) and hasattr(loaders[0], "dataset") else loaders
 
 
+def loader_suffix(number: int, num_loaders: int) -> str:
+    """Lightning's ending for the keys of one loader among several."""
+    return f"/dataloader_idx_{number}" if num_loaders > 1 else ""
+
+
 def unpadded_count(loader: Any) -> int | None:
     """How many of this rank's samples are real. DDP evens the ranks out with repeats, which come last."""
     sampler = _sampler(loader)

@@ -89,7 +89,7 @@ class Session:
         trainer, sweeps, self._sweeps = self._trainer, self._sweeps, {}
         for number, sweep in sweeps.items():
             sweep.explain(trainer.lightning_module)
-            suffix = f"/dataloader_idx_{number}" if len(sweeps) > 1 else ""
+            suffix = runs.loader_suffix(number, len(sweeps))
             with torch.inference_mode(False):
                 tally = Tally.merged(runs.gather(trainer, sweep.tally))
                 if trainer.is_global_zero:

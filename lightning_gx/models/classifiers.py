@@ -105,7 +105,7 @@ class GraphClassifier(pl.LightningModule):
         for loader, steps in seen.items():
             ours = [torch.cat(column)[: self._real(stage, loader)].cpu() for column in zip(*steps)]
             logits, labels = (torch.cat(column) for column in zip(*runs.gather(self.trainer, ours)))
-            suffix = f"/dataloader_idx_{loader}" if len(seen) > 1 else ""
+            suffix = runs.loader_suffix(loader, len(seen))
             for name, value in classification_scores(logits, labels, self.class_weights.cpu()).items():
                 shown = stage == "val" and name in ("loss", "auroc")
                 self.log(f"{stage}/{name}{suffix}", value, prog_bar=shown, sync_dist=True, add_dataloader_idx=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from lightning_gx import batches, segments
+from lightning_gx import segments
 from lightning_gx.errors import GXError
 from lightning_gx.probe import inputs, outputs
 from lightning_gx.probe.probe import Probe
@@ -55,9 +55,8 @@ def _copies(probe: Probe, graph: Tensor, is_removed: Callable[[Tensor, Tensor], 
     """Logits for copies of the graphs `graph`. `is_removed` is given each node's copy and its original node."""
     results, on_host = [], graph.cpu()
     for run in probe.subject.passes(segments.sizes(probe.graphs).cpu()[on_host]):
-        copies = batches.take(probe.graphs, on_host[run])
+        copies, node = probe.copies(on_host[run])
         copy = copies.batch + int(run[0])
-        node = probe.graphs.ptr[graph[copy]] + segments.positions(copies)
         removed, features = is_removed(copy, node), probe.features.index_select(0, node)
         if delete:
             copies, features = _subgraphs(copies, ~removed), features[~removed]

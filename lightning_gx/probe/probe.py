@@ -44,10 +44,14 @@ class Probe:
         self.logits = self._pass.logits.detach()
         self._labels = inputs.labels_of(graphs, self.logits.shape[1], subject.adapter.task)
 
-    def take(self, index: Tensor) -> tuple["Probe", Tensor]:
-        """A probe of the graphs at `index`, repeats allowed, and where its nodes are in this one."""
+    def copies(self, index: Tensor) -> tuple[Batch, Tensor]:
+        """The graphs at `index`, repeats allowed, and where their nodes are in this batch."""
         graphs = batches.take(self.graphs, index)
-        nodes = self.graphs.ptr[index.to(graphs.batch.device)[graphs.batch]] + segments.positions(graphs)
+        return graphs, self.graphs.ptr[index.to(graphs.batch.device)[graphs.batch]] + segments.positions(graphs)
+
+    def take(self, index: Tensor) -> tuple["Probe", Tensor]:
+        """As `copies`, with a probe of them."""
+        graphs, nodes = self.copies(index)
         probe = Probe(self.subject, graphs, self.features.index_select(0, nodes), shallow=True)
         probe.keys = self.keys[nodes]
         return probe, nodes
